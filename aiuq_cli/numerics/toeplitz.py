@@ -1,0 +1,121 @@
+"""The Gaussian likelihood of stationary series, for many blocks at once.
+
+A block is m real series of length n that share an autocovariance c, so Σ = toeplitz(c). Its data enter only
+through G = Σ y yᵀ, and its deviance is
+
+    −2 log L = m log|Σ| + tr(Σ⁻¹ G) + constant.
+
+Everything follows from x = Σ⁻¹e₀ by the Gohberg–Semencul formula: Σ⁻¹ = (L(x)L(x)ᵀ − L(z)L(z)ᵀ) / x₀, where
+z = (0, xₙ₋₁, …, x₁) and L is lower-triangular Toeplitz. Arrays are shaped (block, lag), and a stack of
+directions ċ is shaped (direction, block, lag).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from aiuq_cli.numerics.arrays import Array
+
+
+def fold(gram: Array) -> Array:
+    """K such that tr(Σ⁻¹G) = xᵀKx / x₀, from G shaped (..., n, n).
+
+    K[i, k] = C[i, k] − C[n − i, n − k], where C sums G down its diagonals and is zero at index n.
+    """
+    sums = np.array(gram, dtype=float)
+    for row in range(sums.shape[-1] - 2, -1, -1):
+        sums[..., row, :-1] += sums[..., row + 1, 1:]
+    for block in sums.reshape(-1, *sums.shape[-2:]):  # one at a time bounds the temporary copy
+        block[1:, 1:] -= block[:0:-1, :0:-1]
+    return sums
+
+
+def levinson(autocovariance: Array, whitener: Array | None = None) -> tuple[Array, Array]:
+    """x = Σ⁻¹e₀ and log|Σ|. A zeroed `whitener` (block, n, n) receives W, the inverse Cholesky factor of Σ."""
+    blocks, n = autocovariance.shape
+    c = np.ascontiguousarray(autocovariance.T)  # time first, so that each step runs over contiguous rows
+    predictor = np.zeros((n, blocks))
+    predictor[0] = 1
+    variance = np.empty((n, blocks))
+    variance[0] = c[0]
+    with np.errstate(all="ignore"):
+        for k in range(n):
+            if k:
+                reflection = np.einsum("tb,tb->b", predictor[:k], c[k:0:-1]) / variance[k - 1]
+                predictor[1 : k + 1] -= reflection * predictor[k - 1 :: -1]
+                variance[k] = variance[k - 1] * (1 - reflection * reflection)
+            if whitener is not None:
+                whitener[:, k, : k + 1] = (predictor[k::-1] / np.sqrt(variance[k])).T
+    if not (np.isfinite(variance).all() and (variance > 0).all()):
+        raise LinAlgError("the autocovariance is not positive definite")
+    return np.ascontiguousarray((predictor / variance[-1]).T), np.log(variance).sum(axis=0)
+
+
+class ToeplitzGaussian:
+    """Zero-mean Gaussian blocks with the given autocovariances and numbers of series."""
+
+    def __init__(self, autocovariance: Array, series: Array) -> None:
+        self._series = series
+        self._n = autocovariance.shape[1]
+        self._size = 1 << (2 * self._n - 2).bit_length()
+        self._x, self._logdet = levinson(autocovariance)
+        self._x0 = self._x[:, :1]
+        z = np.zeros_like(self._x)
+        z[:, 1:] = self._x[:, :0:-1]
+        self._taper = self._n / 2 - np.arange(self._n)
+        self._fx, self._fz, self._ftapered = self._forward(np.stack([self._x, z, self._taper * self._x]))
+        self._multiplicity = np.where(np.arange(self._n), 2.0, 1.0)  # a lag fills two diagonals; lag 0, one
+        # The sums along the diagonals of Σ⁻¹: s_k = Σ_i (n − k − 2i) x_i x_{i+k} / x₀.
+        self._diagonal_sums = self._back(2 * (self._ftapered.conj() * self._fx).real) / self._x0
+
+    def _forward(self, vectors: Array) -> Array:
+        return np.fft.rfft(vectors, self._size)
+
+    def _back(self, spectra: Array) -> Array:
+        return np.fft.irfft(spectra, self._size)[..., : self._n]
+
+    def solve(self, vectors: Array) -> Array:
+        """Σ⁻¹v for vectors shaped (..., block, n)."""
+        spectra = self._forward(vectors)
+        first = self._fx * self._forward(self._back(self._fx.conj() * spectra))
+        second = self._fz * self._forward(self._back(self._fz.conj() * spectra))
+        return self._back(first - second) / self._x0
+
+    def deviance(self, folded: Array) -> tuple[Array, Array]:
+        """−2 log L of each block, less its constant, and its gradient with respect to every lag of c."""
+        kx = (folded @ self._x[:, :, None])[:, :, 0]
+        quadratic = np.einsum("bt,bt->b", kx, self._x) / self._x0[:, 0]
+        by_x = 2 * kx
+        by_x[:, 0] -= quadratic
+        adjoint = self._forward(self.solve(by_x / self._x0))
+        by_lag = self._series[:, None] * self._diagonal_sums - self._back((adjoint.conj() * self._fx).real)
+        return self._series * self._logdet + quadratic, self._multiplicity * by_lag
+
+    def information(self, directions: Array) -> Array:
+        """The Fisher information (m/2) tr(Σ⁻¹ Σ̇_a Σ⁻¹ Σ̇_b), shaped (block, a, b)."""
+        circulant = 2 * self._forward(directions).real - directions[..., :1]
+        dx = -self.solve(self._back(circulant * self._fx))
+        cross = self._forward(self._taper * dx).conj() * self._fx + self._ftapered.conj() * self._forward(dx)
+        dsums = (self._back(2 * cross.real) - self._diagonal_sums * dx[..., :1]) / self._x0
+        products = (self._multiplicity * dsums).transpose(1, 0, 2) @ directions.transpose(1, 2, 0)
+        return -self._series[:, None, None] / 4 * (products + products.transpose(0, 2, 1))
+
+
+def innovation_scores(autocovariance: Array, directions: Array, grams: Array, series: Array) -> Array:
+    """The score of each time's one-step predictive density, shaped (segment, time, block, direction).
+
+    `grams` is shaped (block, segment, n, n), with `series` series in each segment. The score at time t is
+    m Ẇ_tt / W_tt − (Ẇ G Wᵀ)_tt, where Ẇ = −Φ(W Σ̇ Wᵀ) W and Φ keeps the lower triangle and half the diagonal.
+    """
+    blocks, segments, n, _ = grams.shape
+    whiteners = np.zeros((blocks, n, n))
+    levinson(autocovariance, whiteners)
+    lags = np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
+    lower = np.tri(n) - np.eye(n) / 2
+    scores = np.empty((segments, n, blocks, len(directions)))
+    for block, whitener in enumerate(whiteners):
+        change = lower * (whitener @ directions[:, block].take(lags, axis=1) @ whitener.T)
+        seen = (whitener @ grams[block]).transpose(1, 0, 2) @ (change @ whitener).transpose(1, 2, 0)
+        scores[:, :, block] = seen.transpose(1, 0, 2) - series[block] * change.diagonal(axis1=1, axis2=2).T
+    return scores

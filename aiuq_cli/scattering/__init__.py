@@ -1,0 +1,1 @@
+"""From frames to estimates. Arrays go in and frozen dataclasses come out; nothing here reads or prints."""

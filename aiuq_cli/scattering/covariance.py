@@ -1,0 +1,125 @@
+"""The autocovariance of a ring's series under a model, as a camera records it, with its derivatives.
+
+A mode's real part has autocovariance (A f(q, t) + B [t = 0]) / 4. Here f is averaged over the exposure and over
+the wavevectors that the ring and the window mix. Lengths are in pixel widths and times in frames.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from aiuq_cli.models import Model
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.rings import Rings
+
+STEP = 1e-30  # of complex-step differentiation, which has no rounding error
+
+
+def natural_values(model: Model, theta: Array) -> dict[str, Any]:
+    """Parameter values from their fitted form, along the first axis of theta."""
+    pairs = zip(model.parameters, theta, strict=True)
+    return {parameter.name: np.exp(value) if parameter.logarithmic else value for parameter, value in pairs}
+
+
+def complex_steps(x: Array) -> Array:
+    """x with a step along each coordinate in turn, shaped (coordinate, direction, 1)."""
+    return (x[:, None] + 1j * STEP * np.eye(len(x)))[:, :, None]
+
+
+def exposure_from_blur(model: Model, values: dict[str, Any], blur: Any) -> Any:
+    """The exposure, as a share of the frame interval, for a fitted `blur` between 0 and 1.
+
+    An exposure e lowers the apparent MSD by about e^a, where a is the MSD's exponent at short times. The
+    likelihood is smooth in that power, even at zero, so it is the one that is fitted.
+    """
+    early, late = (model.msd(np.array([time]), values) for time in (0.02, 0.2))
+    return blur ** (1 / (np.log(late / early) / np.log(10) + 1e-3))
+
+
+@dataclass(frozen=True)
+class Shutter:
+    """Quadrature over the time between two exposures, which is the lag plus a triangular offset.
+
+    The first lags need many nodes because the MSD has a cusp at zero. Two are enough for the rest.
+    """
+
+    lag: Array
+    offset: Array  # in exposures
+    near_weights: Array  # (node, lag) for the first lags
+
+    @classmethod
+    def make(cls, lags: int, near: int = 3, order: int = 6) -> Shutter:
+        roots, weights = np.polynomial.legendre.leggauss(order)
+        u = (roots + 1) / 2
+        share = weights * u * (1 - u**2)  # the offset is u², which smooths the cusp
+        mirrored = np.r_[u**2, -(u**2)], np.r_[share, share]
+        away = np.r_[1 - u**2, u**2 - 1], np.tile(weights * u**3, 2)  # a full exposure puts the cusp at −1
+        rules = [mirrored] + [away] * (near - 1)
+        far = np.arange(near, max(lags, near))
+        lag = np.r_[np.repeat(np.arange(near), 2 * order), far, far]
+        offset = np.r_[*(rule[0] for rule in rules), np.repeat([6**-0.5, -(6**-0.5)], len(far))]
+        near_weights = np.repeat(np.eye(near), 2 * order, axis=0) * np.r_[*(rule[1] for rule in rules)][:, None]
+        return cls(lag, offset, near_weights)
+
+    def times(self, exposure: Any) -> Array:
+        offset = np.where(self.lag == 0, np.abs(self.offset), self.offset)
+        return self.lag + exposure * offset + 1e-300  # 0 ** alpha has no derivative
+
+    def average(self, values: Array) -> Array:
+        near = len(self.near_weights)
+        early, late = np.split(values[..., near:], 2, axis=-1)
+        return np.concatenate([values[..., :near] @ self.near_weights, (early + late) / 2], axis=-1)
+
+
+@dataclass(frozen=True)
+class Wavevectors:
+    """The distribution of q² behind each ring's signal, which is taken to be a gamma distribution."""
+
+    q2: Array
+    dispersion: Array  # its variance over its squared mean
+
+    @classmethod
+    def mixed(cls, rings: Rings, slope: Array | float = 0.0) -> Wavevectors:
+        """Mixing favours the side on which the amplitude is larger; `slope` is d log A / dq."""
+        q, spread = rings.q, rings.spread
+        variance = rings.q2_variance + 4 * spread * rings.q2
+        shift = np.clip(variance * slope / (2 * q**3), -0.5, 0.5)
+        q2 = rings.q2 * (1 + shift / 2) ** 2 + 2 * spread
+        return cls(q2, np.maximum(variance / (rings.q2 * q2), 1e-12))
+
+    def decay(self, msd: Array, escape: Array | float = 0.0) -> tuple[Array, Array]:
+        """1 − f shaped (..., ring, time), and its derivative with respect to the MSD."""
+        rate, dispersion = self.q2[:, None] / 4, self.dispersion[:, None]
+        growth = (rate * dispersion) * msd[..., None, :]
+        decay = -np.expm1(np.log1p(growth) / -dispersion - escape)
+        return decay, (1 - decay) * rate / (1 + growth)
+
+
+def recorded_decay(
+    model: Model, theta: Array, exposure: float | None, rings: Rings, wavevectors: Wavevectors, shutter: Shutter
+) -> tuple[Array, Array]:
+    """1 − f shaped (ring, lag), and its derivatives shaped (parameter, ring, lag).
+
+    With no `exposure` given, the last entry of theta is the blur.
+    """
+    stepped = complex_steps(theta)
+    values = natural_values(model, stepped[: len(model.parameters)])
+    times = shutter.times(exposure_from_blur(model, values, stepped[-1]) if exposure is None else exposure)
+    msd = model.msd(times, values)
+    escape = rings.spread * (rings.speed * shutter.lag) ** 2 / 2  # drift carries the sample out of the window
+    decay, slope = wavevectors.decay(msd[0].real, escape)
+    return shutter.average(decay), shutter.average(slope * (msd.imag / STEP)[:, None, :])
+
+
+def series_covariance(decay: Array, coupling: Array | None, constant: float) -> Array:
+    """The autocovariance of the series, one lag shorter, when that of a mode is `constant` − decay.
+
+    Differences of frames, turned to follow a drift v, have 2c_k − cos(q·v) (c_{k+1} + c_{k−1}).
+    """
+    if coupling is None:
+        return constant - decay[..., :-1]
+    neighbours = decay[..., 1:] + np.concatenate([decay[..., 1:2], decay[..., :-2]], axis=-1)
+    return 2 * constant * (1 - coupling[:, None]) + coupling[:, None] * neighbours - 2 * decay[..., :-1]

@@ -1,0 +1,103 @@
+"""The Fourier modes of a frame: its window, and the wavevectors grouped into rings.
+
+Wavevectors are in radians per pixel width. Only one of each conjugate pair of modes is listed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+
+TAPER = 0.4  # the share of each axis that the Tukey window tapers
+MASK_TAPER = 0.08  # the width of the taper inside a mask's outline, as a share of the shorter side
+FIRST_RING = 4  # the window mixes the rings below with the frame's mean
+RELATIVE_RING_WIDTH = 0.08  # wider rings cost less, and this width costs no measurable precision
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Modes in order of |q|. Ring j holds modes `starts[j]` to `starts[j + 1]`."""
+
+    qx: Array
+    qy: Array
+    row: Array  # where each mode lies in the frame's rfft2
+    column: Array
+    starts: Array
+    edges: Array  # ring j covers edges[j] <= |q| < edges[j + 1]
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.starts)
+
+    @property
+    def q2(self) -> Array:
+        return self.qx**2 + self.qy**2
+
+    def ring_mean(self, values: Array) -> Array:
+        """Average the last axis, which runs over modes, within each ring."""
+        return np.add.reduceat(values, self.starts[:-1], axis=-1) / self.counts
+
+    def per_mode(self, values: Array) -> Array:
+        return np.repeat(values, self.counts, axis=-1)
+
+    def thinned(self, most: int, rings: int | None = None) -> tuple[Grid, Array]:
+        """The first `rings` rings, each with at most `most` evenly spread modes, and those modes' indices."""
+        counts = self.counts[:rings]
+        kept = np.minimum(counts, most)
+        spans = zip(self.starts, counts, kept, strict=False)
+        index = np.concatenate([start + (np.arange(k) * 2 + 1) * count // (2 * k) for start, count, k in spans])
+        picked = {name: getattr(self, name)[index] for name in ("qx", "qy", "row", "column")}
+        return replace(self, **picked, starts=np.r_[0, kept.cumsum()], edges=self.edges[: len(kept) + 1]), index
+
+
+def ring_spacing(shape: tuple[int, int], aspect: float) -> float:
+    """The coarser of the two steps between modes. `aspect` is a pixel's height over its width."""
+    return 2 * np.pi / min(shape[0] * aspect, shape[1])
+
+
+def ring_edges(spacing: float, aspect: float, widening: bool) -> Array:
+    """Rings one step wide up to the Nyquist frequency, or from FIRST_RING and widening with q."""
+    limit = np.pi / max(aspect, 1.0) / spacing + 0.5
+    edges = [FIRST_RING - 0.5 if widening else 0.5]
+    while (edge := edges[-1] + max(1, int(widening * RELATIVE_RING_WIDTH * edges[-1] + 0.5))) <= limit + 1e-9:
+        edges.append(edge)
+    return spacing * np.array(edges)
+
+
+def make_grid(shape: tuple[int, int], aspect: float, edges: Array) -> Grid:
+    """The modes of a transform of this shape that fall between the edges."""
+    qy = 2 * np.pi * np.fft.fftfreq(shape[0])[:, None] / aspect
+    qx = 2 * np.pi * np.fft.rfftfreq(shape[1])
+    q = np.sqrt(qx**2 + qy**2)
+    inside = (q >= edges[0]) & (q < edges[-1])
+    own_mirror = [0] if shape[1] % 2 else [0, -1]  # these columns hold both modes of a pair
+    inside[np.ix_(qy[:, 0] <= 0, own_mirror)] = False
+    row, column = np.nonzero(inside)
+    ring = np.searchsorted(edges, q[row, column], side="right").astype(np.int16) - 1
+    order = np.argsort(ring, kind="stable")
+    row, column = row[order], column[order]
+    return Grid(qx[column], qy[row, 0], row, column, np.r_[0, np.bincount(ring).cumsum()], edges)
+
+
+def _raised_cosine(depth: Array) -> Array:
+    return np.sin(np.pi / 2 * np.minimum(depth, 1)) ** 2
+
+
+def make_window(shape: tuple[int, int], mask: Array | None) -> Array:
+    """A Tukey window of unit mean square, which also falls smoothly to zero at the mask's outline."""
+    depths = [(np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5) / (TAPER * n / 2) for n in shape]
+    window = np.outer(*(_raised_cosine(depth).astype(np.float32) for depth in depths))
+    if mask is not None and not mask.all():
+        from scipy.ndimage import distance_transform_edt
+
+        window *= _raised_cosine(distance_transform_edt(mask) / (MASK_TAPER * min(shape)))
+    return window / np.sqrt(np.mean(window**2))
+
+
+def window_spread(window: Array, aspect: float) -> float:
+    """The variance, per axis of q, of the mixing of modes by the window: Σ(Δw)² / Σw²."""
+    along_y, along_x = (np.sum(np.diff(window, axis=axis) ** 2) for axis in (0, 1))
+    return float((along_y / aspect**2 + along_x) / 2 / np.sum(window**2))

@@ -1,0 +1,121 @@
+"""The one likelihood: a sum over rings and time segments of Toeplitz Gaussian blocks.
+
+Its argument is x = (model parameters, blur if the exposure is not given, noise terms, log A of each ring).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from aiuq_cli.models import Model
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.scoring import Point
+from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, fold, innovation_scores
+from aiuq_cli.scattering.covariance import Shutter, Wavevectors, recorded_decay, series_covariance
+from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
+
+
+@dataclass(frozen=True)
+class RingPoint(Point):
+    """A point with each ring's share, in the ring's own coordinates: (shared parameters, B, log A)."""
+
+    ring_information: Array  # (ring, a, b)
+    jacobian: Array  # (ring, a, entry of x)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    rings: Rings
+    model: Model
+    exposure: float | None  # a share of the frame interval, or None to fit it
+    wavevectors: Wavevectors
+    noise_basis: Array  # (ring, term): B = noise_basis @ noise terms
+    amplitude_from_power: bool = False  # the published A = |2 × power − B|; x then holds no log A
+
+    @property
+    def shared(self) -> int:
+        """The number of entries at the front of x that shape the decay."""
+        return len(self.model.parameters) + (self.exposure is None)
+
+    @property
+    def noise_terms(self) -> slice:
+        return slice(self.shared, self.shared + self.noise_basis.shape[1])
+
+    @cached_property
+    def _shutter(self) -> Shutter:
+        return Shutter.make(self.rings.longest_lag + 2)
+
+    @cached_property
+    def _folded(self) -> list[Array]:
+        return [fold(part.grams.sum(axis=1, dtype=float)) for part in self.rings.segments]
+
+    def noise(self, x: Array) -> Array:
+        return self.noise_basis @ x[self.noise_terms]
+
+    def amplitude(self, x: Array) -> Array:
+        if self.amplitude_from_power:
+            return np.abs(2 * self.rings.power - self.noise(x)) + 1e-12 * self.rings.power
+        return np.exp(x[self.noise_terms.stop :])
+
+    def decay(self, x: Array) -> tuple[Array, Array]:
+        """1 − f as recorded, shaped (ring, lag), and its derivatives along the shared parameters."""
+        return recorded_decay(self.model, x[: self.shared], self.exposure, self.rings, self.wavevectors, self._shutter)
+
+    def _covariances(self, x: Array, extra: Array | None = None) -> list[tuple[Array, Array]]:
+        """For each kind of segment: the autocovariance, and its derivatives in the rings' coordinates."""
+        decay, slopes = self.decay(x)
+        coupling, amplitude = self.rings.coupling, self.amplitude(x)[:, None] / 4
+        white = np.zeros_like(decay)
+        white[:, 0] = -1 / 4
+        stack = np.concatenate(
+            [
+                amplitude * series_covariance(slopes, coupling, 0),
+                series_covariance(white, coupling, 0)[None],
+                amplitude * series_covariance(decay, coupling, 1)[None],
+            ]
+        )
+        levels = [stack]
+        for _ in range(max(part.level for part in self.rings.segments)):
+            levels.append(decimate_autocovariance(levels[-1]))
+        noise = self.noise(x)[:, None]
+        cut = (levels[part.level][..., : part.grams.shape[-1]] for part in self.rings.segments)
+        return [(directions[-1] + noise * directions[-2], directions) for directions in cut]
+
+    def _jacobian(self, x: Array) -> Array:
+        count, shared, noise_terms = len(self.rings.q2), self.shared, self.noise_terms
+        jacobian = np.zeros((count, shared + 2, len(x)))
+        jacobian[:, :shared, :shared] = np.eye(shared)
+        jacobian[:, -2, noise_terms] = self.noise_basis
+        if self.amplitude_from_power:
+            sign = np.sign(self.noise(x) - 2 * self.rings.power)
+            jacobian[:, -1, noise_terms] = (sign / self.amplitude(x))[:, None] * self.noise_basis
+        else:
+            jacobian[:, -1, noise_terms.stop :] = np.eye(count)
+        return jacobian
+
+    def __call__(self, x: Array) -> RingPoint:
+        jacobian = self._jacobian(x)
+        value, gradient = 0.0, np.zeros(jacobian.shape[:2])
+        information = np.zeros((*gradient.shape, gradient.shape[1]))
+        parts = zip(self.rings.segments, self._folded, self._covariances(x), strict=True)
+        for part, folded, (autocovariance, directions) in parts:
+            gaussian = ToeplitzGaussian(autocovariance, self.rings.series * len(part.frames))
+            deviance, by_lag = gaussian.deviance(folded)
+            value -= part.sign * deviance.sum() / 2
+            gradient -= part.sign * np.einsum("art,rt->ra", directions, by_lag) / 2
+            information += part.sign * gaussian.information(directions)
+        flat = jacobian.reshape(-1, len(x))
+        total = flat.T @ (information @ jacobian).reshape(flat.shape)
+        return RingPoint(x, value, gradient.ravel() @ flat, total, information, jacobian)
+
+    def frame_scores(self, x: Array) -> Array:
+        """Each frame's share of the gradient, shaped (frame, ring, a), for the frames in use."""
+        frames = np.unique(np.concatenate([part.frames.ravel() for part in self.rings.segments]))
+        scores = np.zeros((len(frames), len(self.rings.q2), self.shared + 2))
+        for part, (autocovariance, directions) in zip(self.rings.segments, self._covariances(x), strict=True):
+            shares = innovation_scores(autocovariance, directions, part.grams, self.rings.series)
+            scores[np.searchsorted(frames, part.frames)] += part.sign * shares
+        return scores

@@ -1,0 +1,179 @@
+"""The ring reduction: each ring's series become Gram matrices, after which the pixels no longer matter.
+
+A long series is cut into segments, which alone would lose the long lags. So it is also low-pass filtered and
+decimated, again and again, and the density of the whole is taken as
+
+    p(fine) ≈ p(coarse) × Π over segments p(fine segment) / p(coarse part of that segment).
+
+Each factor is a Toeplitz block, and the divisors are blocks of negative sign. Time and memory are linear in the
+number of frames. A series no longer than one segment gets its exact likelihood.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.scattering.spectrum import Spectrum
+from aiuq_cli.scattering.survey import Survey
+
+DECIMATION = 8
+LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Segments of one length at one resolution."""
+
+    level: int  # how many times the series was decimated
+    sign: int
+    frames: Array  # (segment, n): the last frame that each value depends on
+    grams: Array  # float32 (ring, segment, n, n)
+
+
+@dataclass(frozen=True)
+class Rings:
+    """Wavevectors are in radians per pixel width, and times in frames."""
+
+    edges: Array  # (ring, 2)
+    q2: Array  # the mean of q² in each ring
+    q2_variance: Array
+    series: Array  # twice the number of modes
+    coupling: Array | None  # the mean of cos(q·v) if the series are frame differences, else None
+    power: Array  # the mean of |mode|² in the series
+    spread: float  # the window's, per axis of q
+    speed: float  # of the drift that was removed
+    segments: tuple[Segments, ...]
+
+    @property
+    def q(self) -> Array:
+        return np.sqrt(self.q2)
+
+    @property
+    def longest_lag(self) -> int:
+        """The longest lag of the undecimated series that any segment depends on."""
+        spans = (
+            (part.grams.shape[-1] + 1) * DECIMATION**part.level - 2 for part in self.segments
+        )
+        return max(spans)
+
+    def __getitem__(self, rings: slice) -> Rings:
+        picked = {name: getattr(self, name)[rings] for name in ("edges", "q2", "q2_variance", "series", "power")}
+        return replace(
+            self,
+            **picked,
+            coupling=None if self.coupling is None else self.coupling[rings],
+            segments=tuple(replace(part, grams=part.grams[rings]) for part in self.segments),
+        )
+
+
+def decimate_autocovariance(autocovariance: Array) -> Array:
+    """The autocovariance, along the last axis, of the series that `_decimate` returns."""
+    kernel = np.correlate(LOW_PASS, LOW_PASS, "full")
+    mirrored = np.concatenate([autocovariance[..., len(LOW_PASS) - 1 : 0 : -1], autocovariance], axis=-1)
+    windows = np.lib.stride_tricks.sliding_window_view(mirrored, len(kernel), axis=-1)
+    return np.einsum("...tk,k->...t", windows[..., ::DECIMATION, :], kernel)
+
+
+def _decimated_length(length: int) -> int:
+    return max(0, (length - len(LOW_PASS)) // DECIMATION + 1)
+
+
+def _decimate(series: Array) -> Array:
+    """Filter along the first axis with LOW_PASS, and keep every DECIMATION-th value."""
+    windows = np.lib.stride_tricks.sliding_window_view(series, len(LOW_PASS), axis=0)[::DECIMATION]
+    return (LOW_PASS.astype(series.dtype) @ windows.transpose(0, 2, 1))
+
+
+class _Piece(NamedTuple):
+    level: int
+    sign: int
+    start: int  # in the series of its level
+    length: int
+
+
+def _pieces(length: int, segment: int, level: int = 0) -> Iterator[_Piece]:
+    """The blocks that stand for one unbroken series."""
+    starts = range(0, length, segment)
+    for start in starts:
+        yield _Piece(level, 1, start, min(segment, length - start))
+    if len(starts) > 1:
+        for start in starts:
+            if inner := _decimated_length(min(segment, length - start)):
+                yield _Piece(level + 1, -1, start // DECIMATION, inner)
+        yield from _pieces(_decimated_length(length), segment, level + 1)
+
+
+def _stretches(usable: Array, differenced: bool) -> list[range]:
+    """The frames of each run of usable steps. A difference belongs to its later frame."""
+    changes = np.flatnonzero(np.diff(np.r_[False, usable, False])).reshape(-1, 2)
+    return [range(first + differenced, last + 1) for first, last in changes]
+
+
+def _series(modes: Array, stretch: range, gain: Array, turn: Array | None, differenced: bool) -> Array:
+    """One ring's real series shaped (time, series), in the frame that moves with the drift.
+
+    Differencing comes before the turn of phase, so a static image cancels exactly whatever the drift.
+    """
+    span = slice(stretch.start - differenced, stretch.stop)
+    values = modes[span] if (gain == 1).all() else modes[span] * (1 / gain[span, None]).astype(np.float32)
+    values = values[1:] - values[:-1] if differenced else values.astype(complex)
+    if turn is not None:
+        within = np.exp(1j * np.outer(np.arange(32), turn)).astype(values.dtype)
+        for start in range(0, len(values), 32):
+            rows = values[start : start + 32]
+            rows *= within[: len(rows)] * np.exp(1j * start * turn).astype(values.dtype)
+    return values.view(values.real.dtype)
+
+
+def reduce_rings(
+    spectrum: Spectrum, found: Survey, differenced: bool, segment: int, velocity: Array, threads: int = 1
+) -> Rings:
+    """Reduce every ring. `segment` is a multiple of DECIMATION, and `velocity` is the drift to remove."""
+    grid = spectrum.grid
+    stretches = _stretches(found.usable, differenced)
+    plan: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)
+    for number, stretch in enumerate(stretches):
+        for level, sign, start, length in _pieces(len(stretch), segment):
+            plan[level, sign, length].append((number, start))
+    segments = []
+    for (level, sign, length), places in plan.items():
+        stride = DECIMATION**level
+        firsts = np.array([stretches[number].start + (start + 2) * stride - 2 for number, start in places])
+        grams = np.empty((len(grid.counts), len(places), length, length), np.float32)
+        segments.append(Segments(level, sign, firsts[:, None] + stride * np.arange(length), grams))
+    turn = velocity[0] * grid.qx + velocity[1] * grid.qy
+
+    def reduce(ring: int) -> None:
+        span = slice(grid.starts[ring], grid.starts[ring + 1])
+        phase = turn[span] if velocity.any() else None
+        pyramids = [[_series(spectrum.modes[:, span], s, found.gain, phase, differenced)] for s in stretches]
+        for part, places in zip(segments, plan.values(), strict=True):
+            for gram, (number, start) in zip(part.grams[ring], places, strict=True):
+                pyramid = pyramids[number]
+                while len(pyramid) <= part.level:
+                    pyramid.append(_decimate(pyramid[-1]))
+                values = pyramid[part.level][start : start + len(gram)]
+                gram[:] = values @ values.T
+
+    for _ in threaded_map(reduce, range(len(grid.counts))[::-1], threads):
+        pass
+    q2 = grid.ring_mean(grid.q2)
+    total = sum(np.einsum("rstt->r", part.grams, dtype=float) for part in segments if part.level == 0)
+    return Rings(
+        edges=np.stack([grid.edges[:-1], grid.edges[1:]], axis=1),
+        q2=q2,
+        q2_variance=grid.ring_mean((grid.q2 - grid.per_mode(q2)) ** 2),
+        series=2.0 * grid.counts,
+        coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
+        power=total / (grid.counts * sum(map(len, stretches))),
+        spread=spectrum.spread,
+        speed=float(np.hypot(*velocity)),
+        segments=tuple(segments),
+    )

@@ -1,0 +1,188 @@
+"""What can be learnt of a recording with no model: bad frames, changing light, drift and where the signal is.
+
+A sample of each ring's modes is enough for all of it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.grid import Grid
+from aiuq_cli.scattering.spectrum import Spectrum
+
+PROBE_VALUES = 2_000_000  # modes × frames in the sample
+PROBE_MODES = 64  # the most from one ring
+DRIFT_BATCHES = 16
+MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: one still video in twenty
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Frames count from the first one transformed, and step t leads from frame t to frame t + 1."""
+
+    blank: Array  # frames
+    repeated: Array  # frames equal to the one before
+    jumps: Array  # steps far larger than their neighbours
+    usable: Array  # bool, for each step
+    gain: Array  # each frame's illumination, which is divided out
+    flicker: float  # the relative standard deviation of the light, or 0 if none was found
+    fading: float  # the share of the signal's amplitude that is lost by the end, or 0
+    velocity: Array  # (x, y) in pixel widths a frame
+    velocity_error: Array
+    moving: Array  # each ring's variance that outlasts one frame, summed over its modes
+    motion_score: float  # standard errors by which frames resemble their neighbours
+    lags: Array
+    structure: Array  # D(q, t) shaped (ring, lag), with the drift removed
+
+    @property
+    def drift_score(self) -> float:
+        return float(np.hypot(*(self.velocity / self.velocity_error)))
+
+    @property
+    def removed_velocity(self) -> Array:
+        return self.velocity * (self.drift_score > MIN_DRIFT_SCORE)
+
+
+def _power(values: Array) -> Array:
+    return values.real**2 + values.imag**2
+
+
+def _reciprocal(values: Array) -> Array:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+
+
+def _outliers(step_power: Array, usable: Array) -> tuple[Array, Array]:
+    """Steps that are far smaller, and far larger, than the steps around them."""
+    level = np.log(step_power[usable])
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(level, 5, mode="reflect"), 11)
+    excess = np.zeros(len(usable))
+    excess[usable] = level - np.median(around, axis=1)
+    chance = 7 * 1.4826 * np.median(np.abs(excess[usable]))
+    return excess < -max(chance, np.log(10)), excess > max(chance, np.log(1.5))
+
+
+def _illumination(amplitude: Array, brightness: Array, usable: Array) -> tuple[float, float]:
+    """Flicker and fading, from each frame's log amplitude, which a camera's offset does not affect.
+
+    Moving particles change the amplitude too. Flicker is the part that follows the frame's mean, and fading is
+    a trend larger than the amplitude's own random walk explains.
+    """
+    change, mean_change = np.diff(amplitude)[usable], np.diff(brightness)[usable]
+    flicker = 0.0
+    if change.std() > 0 and mean_change.std() > 0:
+        correlation = np.corrcoef(change, mean_change)[0, 1]
+        if correlation > min(0.9, 6 / np.sqrt(len(change))):
+            flicker = float(correlation * change.std() / np.sqrt(2))
+    path = np.r_[0, change.cumsum()]
+    levels = np.array([part.mean() for part in np.array_split(path, min(12, len(path)))])
+    falls = -np.diff(levels)
+    steady = falls.mean() > 3 * falls.std(ddof=1) / np.sqrt(len(falls))
+    fading = float(-np.expm1(-falls.mean() * len(levels)))
+    return flicker, fading if steady and abs(fading) > 0.03 else 0.0
+
+
+def _drift(products: Array, weights: Array, grid: Grid) -> tuple[Array, Array]:
+    """The velocity, and its standard error, from lag-one cross-spectra shaped (batch of steps, mode).
+
+    Drift turns the phase of mode q by −q·v a frame. Rings join from low q upward, so the phase never wraps.
+    """
+    q = np.stack([grid.qx, grid.qy])
+    total, velocity = products.sum(axis=0), np.zeros(2)
+    rings = len(grid.counts)
+    for count in (rings // 8, rings // 4, rings // 2, rings, rings):
+        stop = grid.starts[max(count, 1)]
+        turned = (weights * total * np.exp(1j * (velocity @ q)))[:stop]
+        curvature = np.linalg.pinv((q[:, :stop] * np.abs(turned)) @ q[:, :stop].T)
+        for _ in range(3):
+            turned = (weights * total * np.exp(1j * (velocity @ q)))[:stop]
+            velocity = velocity - curvature @ (q[:, :stop] @ turned.imag)
+    turned = weights * products * np.exp(1j * (velocity @ q))
+    influence = np.linalg.pinv((q * turned.real.sum(axis=0)) @ q.T) @ q @ turned.imag.T
+    return velocity, np.maximum(influence.std(axis=1, ddof=1) * np.sqrt(len(products)), 1e-12)
+
+
+def _structure(probe: Array, grid: Grid, usable: Array, velocity: Array) -> tuple[Array, Array]:
+    """D(q, t) at lags that double, from a few hundred pairs of frames each."""
+    stretch = np.r_[0, np.cumsum(~usable)]
+    lags, columns = [], []
+    for lag in 1 << np.arange(len(probe).bit_length()):
+        starts = np.flatnonzero(stretch[lag:] == stretch[:-lag])
+        if lag > 2 and len(starts) < lag:
+            break
+        starts = starts[:: 1 + len(starts) // 128]
+        turn = np.exp(1j * lag * (velocity[0] * grid.qx + velocity[1] * grid.qy)).astype(np.complex64)
+        lags.append(lag)
+        columns.append(grid.ring_mean(_power(probe[starts + lag] * turn - probe[starts]).mean(0, dtype=float)))
+    return np.array(lags), np.stack(columns, axis=1)
+
+
+def find_usable_steps(probe: Array, grid: Grid, breaks: Array) -> tuple[Array, Array, Array, Array]:
+    """Blank frames, repeated frames, jumps, and the steps that touch none of them."""
+    power = _power(probe).sum(axis=1)
+    blank = power <= 1e-8 * power.max()
+    steps = _power(np.diff(probe, axis=0))
+    step_power = steps @ grid.per_mode(_reciprocal(grid.ring_mean(steps.mean(axis=0)))).astype(np.float32)
+    usable = ~(blank[:-1] | blank[1:])
+    usable[breaks] = False
+    still, jumps = usable & (step_power == 0), np.zeros_like(usable)
+    if np.count_nonzero(usable & ~still) > 11:
+        nearly_still, jumps = _outliers(step_power, usable & ~still)
+        still |= nearly_still
+    usable &= ~(still | jumps | np.r_[False, still[:-1]])  # the step after a repeat may span two intervals
+    return np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable
+
+
+def survey(spectrum: Spectrum, breaks: Array, correct: bool = True) -> Survey:
+    """Survey a recording whose time stamps show gaps at the steps `breaks`.
+
+    With `correct` off, as in the published method, faults are found and left in.
+    """
+    frames, rings = len(spectrum.modes), len(spectrum.grid.counts)
+    grid, index = spectrum.grid.thinned(int(np.clip(PROBE_VALUES // (frames * rings), 8, PROBE_MODES)))
+    probe = spectrum.modes.take(index, axis=1)
+    blank, repeated, jumps, usable = find_usable_steps(probe, grid, breaks)
+    require_enough(usable, len(repeated))
+    steps = np.flatnonzero(usable)
+
+    step_power = grid.ring_mean(_power(probe[steps + 1] - probe[steps]).mean(axis=0, dtype=float))
+    amplitude = np.sqrt(_power(probe) @ grid.per_mode(_reciprocal(step_power)).astype(np.float32), dtype=float)
+    amplitude[blank] = amplitude[steps].mean()
+    flicker, fading = _illumination(np.log(amplitude), spectrum.brightness, usable)
+    gain = amplitude / amplitude.mean() if correct and (flicker or fading) else np.ones(frames)
+
+    probe *= (1 / gain).astype(np.float32)[:, None]
+    probe -= probe[steps].mean(axis=0)
+    before = probe[steps]
+    batches = np.linspace(0, len(steps), min(DRIFT_BATCHES, len(steps)), endpoint=False).astype(int)
+    products = np.add.reduceat(probe[steps + 1] * before.conj(), batches, axis=0).astype(complex)
+    variance = grid.ring_mean(_power(before).mean(axis=0, dtype=float))
+    lasting = np.clip(1 - step_power * _reciprocal(2 * variance), 0.05, 1)
+    weights = grid.per_mode(lasting * _reciprocal(step_power))
+    velocity, error = _drift(products, weights, grid)
+
+    turned = products.sum(axis=0) * np.exp(1j * (velocity[0] * grid.qx + velocity[1] * grid.qy))
+    covariance = grid.ring_mean(turned.real) / len(steps) + variance / len(steps)  # less the mean's bias
+    scores = covariance * _reciprocal(variance) * np.sqrt(grid.counts * len(steps))
+    motion_score = float((scores.cumsum() / np.sqrt(np.arange(1, rings + 1))).max())
+    moving = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2)
+    drifting = np.hypot(*(velocity / error)) > MIN_DRIFT_SCORE
+    lags, structure = _structure(probe, grid, usable, velocity * drifting)
+    return Survey(
+        blank, repeated, jumps, usable, gain, flicker, fading, velocity, error, moving, motion_score, lags, structure
+    )
+
+
+def require_enough(usable: Array, repeated: int) -> None:
+    from aiuq_cli.errors import FitError
+
+    if np.count_nonzero(usable[2:] & usable[1:-1] & usable[:-2]) >= 6:
+        return
+    if repeated >= len(usable):
+        raise FitError("Every frame is the same, so there is no motion to measure.")
+    raise FitError(
+        f"Too few frames follow one another to measure motion: {repeated} of {len(usable) + 1} repeat the frame"
+        " before, and gaps or blank frames break the rest. Export the video at the rate at which it was recorded."
+    )
