@@ -105,7 +105,7 @@ class ToeplitzGaussian:
 def innovation_scores(autocovariance: Array, directions: Array, grams: Array, series: Array) -> Array:
     """The score of each time's one-step predictive density, shaped (segment, time, block, direction).
 
-    `grams` is shaped (block, segment, n, n), with `series` series in each segment. The score at time t is
+    `grams` is shaped (block, segment, n, n), and `series` (block, segment). The score at time t is
     m Ẇ_tt / W_tt − (Ẇ G Wᵀ)_tt, where Ẇ = −Φ(W Σ̇ Wᵀ) W and Φ keeps the lower triangle and half the diagonal.
     """
     blocks, segments, n, _ = grams.shape
@@ -117,5 +117,6 @@ def innovation_scores(autocovariance: Array, directions: Array, grams: Array, se
     for block, whitener in enumerate(whiteners):
         change = lower * (whitener @ directions[:, block].take(lags, axis=1) @ whitener.T)
         seen = (whitener @ grams[block]).transpose(1, 0, 2) @ (change @ whitener).transpose(1, 2, 0)
-        scores[:, :, block] = seen.transpose(1, 0, 2) - series[block] * change.diagonal(axis1=1, axis2=2).T
+        expected = series[block, :, None, None] * change.diagonal(axis1=1, axis2=2).T
+        scores[:, :, block] = seen.transpose(1, 0, 2) - expected
     return scores

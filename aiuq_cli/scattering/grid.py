@@ -19,7 +19,7 @@ RELATIVE_RING_WIDTH = 0.08  # wider rings cost less, and this width costs no mea
 
 @dataclass(frozen=True)
 class Grid:
-    """Modes in order of |q|. Ring j holds modes `starts[j]` to `starts[j + 1]`."""
+    """Modes, ring by ring. Ring j holds modes `starts[j]` to `starts[j + 1]`."""
 
     qx: Array
     qy: Array

@@ -17,10 +17,18 @@ from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, fold, innovation_scores
 from aiuq_cli.scattering.covariance import Shutter, Wavevectors, recorded_decay, series_covariance
 from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
 
+BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
+PROBE_LAGS = (1, 3, 9, 27)
+
+
+def hat_functions(places: Array, knots: Array) -> Array:
+    """Linear interpolation between the knots as a basis shaped (place, knot), flat past the ends."""
+    return np.stack([np.interp(places, knots, row) for row in np.eye(len(knots))], axis=1)
+
 
 @dataclass(frozen=True)
 class RingPoint(Point):
-    """A point with each ring's share, in the ring's own coordinates: (shared parameters, B, log A)."""
+    """A point with each ring's share, in the ring's own coordinates: (shared parameters, probes, B, log A)."""
 
     ring_information: Array  # (ring, a, b)
     jacobian: Array  # (ring, a, entry of x)
@@ -34,6 +42,7 @@ class Likelihood:
     wavevectors: Wavevectors
     noise_basis: Array  # (ring, term): B = noise_basis @ noise terms
     amplitude_from_power: bool = False  # the published A = |2 × power − B|; x then holds no log A
+    probed: bool = False  # adds coordinates that scale the MSD around each of PROBE_LAGS, to test the fit
 
     @property
     def shared(self) -> int:
@@ -64,9 +73,14 @@ class Likelihood:
         """1 − f as recorded, shaped (ring, lag), and its derivatives along the shared parameters."""
         return recorded_decay(self.model, x[: self.shared], self.exposure, self.rings, self.wavevectors, self._shutter)
 
-    def _covariances(self, x: Array, extra: Array | None = None) -> list[tuple[Array, Array]]:
+    def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
         """For each kind of segment: the autocovariance, and its derivatives in the rings' coordinates."""
         decay, slopes = self.decay(x)
+        if self.probed:
+            bumps = hat_functions(np.log(np.arange(decay.shape[1]).clip(1)), np.log(PROBE_LAGS)).T[:, None]
+            bumps[..., 0] = 0
+            remaining = np.maximum(1 - decay, 1e-300)
+            slopes = np.concatenate([slopes, -remaining * np.log(remaining) * bumps])
         coupling, amplitude = self.rings.coupling, self.amplitude(x)[:, None] / 4
         white = np.zeros_like(decay)
         white[:, 0] = -1 / 4
@@ -86,7 +100,7 @@ class Likelihood:
 
     def _jacobian(self, x: Array) -> Array:
         count, shared, noise_terms = len(self.rings.q2), self.shared, self.noise_terms
-        jacobian = np.zeros((count, shared + 2, len(x)))
+        jacobian = np.zeros((count, shared + self.probed * len(PROBE_LAGS) + 2, len(x)))
         jacobian[:, :shared, :shared] = np.eye(shared)
         jacobian[:, -2, noise_terms] = self.noise_basis
         if self.amplitude_from_power:
@@ -102,7 +116,7 @@ class Likelihood:
         information = np.zeros((*gradient.shape, gradient.shape[1]))
         parts = zip(self.rings.segments, self._folded, self._covariances(x), strict=True)
         for part, folded, (autocovariance, directions) in parts:
-            gaussian = ToeplitzGaussian(autocovariance, self.rings.series * len(part.frames))
+            gaussian = ToeplitzGaussian(autocovariance, self.rings.series * part.counts.sum())
             deviance, by_lag = gaussian.deviance(folded)
             value -= part.sign * deviance.sum() / 2
             gradient -= part.sign * np.einsum("art,rt->ra", directions, by_lag) / 2
@@ -111,11 +125,14 @@ class Likelihood:
         total = flat.T @ (information @ jacobian).reshape(flat.shape)
         return RingPoint(x, value, gradient.ravel() @ flat, total, information, jacobian)
 
-    def frame_scores(self, x: Array) -> Array:
-        """Each frame's share of the gradient, shaped (frame, ring, a), for the frames in use."""
-        frames = np.unique(np.concatenate([part.frames.ravel() for part in self.rings.segments]))
-        scores = np.zeros((len(frames), len(self.rings.q2), self.shared + 2))
-        for part, (autocovariance, directions) in zip(self.rings.segments, self._covariances(x), strict=True):
-            shares = innovation_scores(autocovariance, directions, part.grams, self.rings.series)
-            scores[np.searchsorted(frames, part.frames)] += part.sign * shares
+    def batch_scores(self, x: Array) -> Array:
+        """The share of the gradient that each batch of frames gives, shaped (batch, ring, a)."""
+        frames, covariances = self.rings.frames, self._covariances(x)
+        scores = np.zeros((min(BATCHES, len(frames)), len(self.rings.q2), len(covariances[0][1])))
+        for part, (autocovariance, directions) in zip(self.rings.segments, covariances, strict=True):
+            series = np.outer(self.rings.series, part.counts)
+            shares = innovation_scores(autocovariance, directions, part.grams, series)
+            batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
+            membership = batch == np.arange(len(scores))[:, None]
+            scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)
         return scores

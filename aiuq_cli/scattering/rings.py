@@ -24,6 +24,8 @@ from aiuq_cli.scattering.spectrum import Spectrum
 from aiuq_cli.scattering.survey import Survey
 
 DECIMATION = 8
+SEGMENT = 64  # longer ones cost more, and gain no measurable precision
+MAX_GROUPS = 64  # of segments; the intervals need no finer division of time
 LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
 
 
@@ -33,8 +35,9 @@ class Segments:
 
     level: int  # how many times the series was decimated
     sign: int
-    frames: Array  # (segment, n): the last frame that each value depends on
-    grams: Array  # float32 (ring, segment, n, n)
+    counts: Array  # how many neighbouring segments each group sums
+    frames: Array  # (group, n): the last frame that each value of the group's middle segment depends on
+    grams: Array  # float32 (ring, group, n, n)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Rings:
     power: Array  # the mean of |mode|² in the series
     spread: float  # the window's, per axis of q
     speed: float  # of the drift that was removed
+    frames: Array  # those in use
     segments: tuple[Segments, ...]
 
     @property
@@ -133,10 +137,10 @@ def _series(modes: Array, stretch: range, gain: Array, turn: Array | None, diffe
 
 
 def reduce_rings(
-    spectrum: Spectrum, found: Survey, differenced: bool, segment: int, velocity: Array, threads: int = 1
+    spectrum: Spectrum, found: Survey, differenced: bool, segment: int = SEGMENT, threads: int = 1
 ) -> Rings:
-    """Reduce every ring. `segment` is a multiple of DECIMATION, and `velocity` is the drift to remove."""
-    grid = spectrum.grid
+    """Reduce every ring, correcting what the survey found. `segment` is a multiple of DECIMATION."""
+    grid, velocity = spectrum.grid, found.removed_velocity
     stretches = _stretches(found.usable, differenced)
     plan: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)
     for number, stretch in enumerate(stretches):
@@ -146,8 +150,10 @@ def reduce_rings(
     for (level, sign, length), places in plan.items():
         stride = DECIMATION**level
         firsts = np.array([stretches[number].start + (start + 2) * stride - 2 for number, start in places])
-        grams = np.empty((len(grid.counts), len(places), length, length), np.float32)
-        segments.append(Segments(level, sign, firsts[:, None] + stride * np.arange(length), grams))
+        counts = np.bincount(np.arange(len(places)) * min(MAX_GROUPS, len(places)) // len(places))
+        frames = firsts[counts.cumsum() - 1 - counts // 2, None] + stride * np.arange(length)
+        grams = np.zeros((len(grid.counts), len(counts), length, length), np.float32)
+        segments.append(Segments(level, sign, counts, frames, grams))
     turn = velocity[0] * grid.qx + velocity[1] * grid.qy
 
     def reduce(ring: int) -> None:
@@ -155,12 +161,13 @@ def reduce_rings(
         phase = turn[span] if velocity.any() else None
         pyramids = [[_series(spectrum.modes[:, span], s, found.gain, phase, differenced)] for s in stretches]
         for part, places in zip(segments, plan.values(), strict=True):
-            for gram, (number, start) in zip(part.grams[ring], places, strict=True):
-                pyramid = pyramids[number]
+            groups = np.repeat(np.arange(len(part.counts)), part.counts)
+            for group, (number, start) in zip(groups, places, strict=True):
+                gram, pyramid = part.grams[ring, group], pyramids[number]
                 while len(pyramid) <= part.level:
                     pyramid.append(_decimate(pyramid[-1]))
                 values = pyramid[part.level][start : start + len(gram)]
-                gram[:] = values @ values.T
+                gram += values @ values.T
 
     for _ in threaded_map(reduce, range(len(grid.counts))[::-1], threads):
         pass
@@ -175,5 +182,6 @@ def reduce_rings(
         power=total / (grid.counts * sum(map(len, stretches))),
         spread=spectrum.spread,
         speed=float(np.hypot(*velocity)),
+        frames=np.concatenate(stretches),
         segments=tuple(segments),
     )

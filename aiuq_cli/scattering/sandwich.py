@@ -1,66 +1,79 @@
 """Sampling error without a particle count.
 
 A few particles make all the modes, so modes are far from independent and the Fisher information H overstates
-what is known. The frames' innovations nearly are independent. With u_t the score of frame t, the covariance of
-an estimate is H⁻¹ V H⁻¹, where V = Σ u_t u_tᵀ. The same scores test the fit against any departure from it.
+what is known. The frames' innovations nearly are independent. With u the score of a batch of frames, the
+covariance of an estimate is H⁻¹ V H⁻¹, where V = Σ u uᵀ. The same scores test the fit against departures.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
-from aiuq_cli.scattering.likelihood import RingPoint
+from aiuq_cli.scattering.likelihood import PROBE_LAGS, Likelihood, RingPoint
 
 RIDGE = 1e-6  # keeps H invertible when the data say nothing about a parameter
-BATCHES = 32
+PROBES = slice(-2 - len(PROBE_LAGS), -2)  # places among a ring's coordinates
+NOISE, AMPLITUDE = -2, -1
 
 
-def batch_sums(by_frame: Array) -> Array:
-    """Sums over runs of neighbouring frames, which absorb what dependence is left between frames."""
-    count = min(BATCHES, len(by_frame))
-    return np.add.reduceat(by_frame, np.arange(count) * len(by_frame) // count, axis=0)
-
-
-def covariance_of_sum(by_frame: Array) -> Array:
-    """The covariance of the column sums of contributions shaped (frame, quantity)."""
-    batches = batch_sums(by_frame - by_frame.mean(axis=0))
-    return batches.T @ batches * len(batches) / (len(batches) - 1)
+def covariance_of_sum(by_batch: Array) -> Array:
+    """The covariance of the column sums of contributions shaped (batch, quantity)."""
+    centred = by_batch - by_batch.mean(axis=0)
+    return centred.T @ centred * len(centred) / (len(centred) - 1)
 
 
 @dataclass(frozen=True)
 class Departure:
     """One-step estimates of terms that the fit leaves out."""
 
-    estimate: Array
-    covariance: Array
-    dof: int  # of the covariance
+    influence: Array  # (batch, term)
+    information: Array
+
+    @property
+    def estimate(self) -> Array:
+        return self.influence.sum(axis=0)
+
+    @property
+    def covariance(self) -> Array:
+        return covariance_of_sum(self.influence)
 
     @property
     def chi_square(self) -> float:
         """The Wald statistic, shrunk so that an estimated covariance does not fatten its tail."""
-        wald = self.estimate @ np.linalg.pinv(self.covariance, hermitian=True) @ self.estimate
-        return float((self.dof - len(self.estimate) / 2) * np.log1p(wald / self.dof))
+        batches, terms = self.influence.shape
+        pulls = self.influence @ self.information
+        spread = np.sqrt(covariance_of_sum(pulls).diagonal()) + 1e-300
+        standard = pulls.sum(axis=0) / spread
+        wald = standard @ np.linalg.pinv(covariance_of_sum(pulls / spread), 1e-8, hermitian=True) @ standard
+        return float((batches - 1 - terms / 2) * np.log1p(wald / (batches - 1)))
 
     @property
     def score(self) -> float:
         """How surprising the departure is, in one-sided standard normal units."""
-        return chi_square_score(self.chi_square, len(self.estimate))
+        return chi_square_score(self.chi_square, self.influence.shape[1])
 
 
 @dataclass(frozen=True)
 class Sandwich:
     point: RingPoint
-    scores: Array  # (frame, ring, a)
+    scores: Array  # (batch, ring, a)
     free: Array  # bool: the entries of x that were estimated
+
+    @classmethod
+    def at(cls, likelihood: Likelihood, x: Array, free: Array) -> Sandwich:
+        probed = replace(likelihood, probed=True)
+        return cls(probed(x), probed.batch_scores(x), free)
 
     @property
     def dof(self) -> int:
-        return min(BATCHES, len(self.scores)) - 1
+        return len(self.scores) - 1
 
+    @cached_property
     def inverse_information(self) -> Array:
         """H⁻¹ over the free entries of x, and zero elsewhere."""
         where = np.ix_(self.free, self.free)
@@ -69,18 +82,39 @@ class Sandwich:
         return inverse
 
     def _along(self, directions: Array) -> Array:
-        """Frame scores along directions shaped (ring, a, direction)."""
+        """Batch scores along directions shaped (ring, a, direction)."""
         return self.scores.reshape(len(self.scores), -1) @ directions.reshape(-1, directions.shape[-1])
 
     def influence(self, entries: slice) -> Array:
-        """Each frame's pull on these entries of the estimate, shaped (frame, entry)."""
-        return self._along(self.point.jacobian @ self.inverse_information()[:, entries])
+        """Each batch's pull on these entries of the estimate, shaped (batch, entry)."""
+        return self._along(self.point.jacobian @ self.inverse_information[:, entries])
 
-    def departure(self, directions: Array) -> Departure:
-        """Estimate extra terms that move the rings' coordinates along `directions` (ring, a, term)."""
+    def coordinate(self, place: int | slice) -> Array:
+        """A step along one of a ring's coordinates, or along several at once."""
+        step = np.zeros(self.scores.shape[2])
+        step[place] = 1
+        return step
+
+    def own_amplitude(self, step: Array) -> tuple[Array, Array]:
+        """Each ring's scores (batch, ring) and information along `step`, once its A is free to follow."""
+        information = self.point.ring_information
+        efficient = np.tile(step, (len(information), 1))
+        efficient[:, AMPLITUDE] -= information[:, AMPLITUDE] @ step / (information[:, AMPLITUDE, AMPLITUDE] + RIDGE)
+        known = np.einsum("ra,rab,rb->r", efficient, information, efficient)
+        return np.einsum("tra,ra->tr", self.scores, efficient), np.maximum(known, RIDGE)
+
+    @property
+    def discount(self) -> float:
+        """How many times H overstates what is known of the size of the MSD."""
+        scores, information = self.own_amplitude(self.coordinate(PROBES))
+        return max(1.0, covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() / information.sum())
+
+    def departure(self, *terms: tuple[Array, Array]) -> Departure:
+        """Estimate extra terms. Each pair is weights shaped (ring, term), and the step that they multiply."""
+        directions = np.concatenate([weights[:, None, :] * step[:, None] for weights, step in terms], axis=2)
         jacobian, ring_information = self.point.jacobian, self.point.ring_information
-        overlap = np.einsum("rax,rat->xt", jacobian, ring_information @ directions)
-        efficient = directions - jacobian @ (self.inverse_information() @ overlap)
+        overlap = np.tensordot(jacobian, ring_information @ directions, ([0, 1], [0, 1]))
+        efficient = directions - jacobian @ (self.inverse_information @ overlap)
         information = np.einsum("ras,rat->st", efficient, ring_information @ efficient)
-        influence = self._along(efficient) @ np.linalg.inv(information + RIDGE * np.eye(len(information)))
-        return Departure(influence.sum(axis=0), covariance_of_sum(influence), self.dof)
+        information += RIDGE * np.eye(len(information))
+        return Departure(self._along(efficient) @ np.linalg.inv(information), information)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from bisect import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from aiuq_cli.scattering.grid import Grid, make_grid, make_window, ring_edges, r
 
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
+MIN_RING_MODES = 8
 CORE_SHARE = 0.95  # of the moving variance
 
 Block = tuple[int, Callable[[], Iterable[Array]]]  # its first frame's index, and a call that decodes it
@@ -137,9 +139,9 @@ def _interlacing(power: Array) -> float:
 
 def _largest_ring(counts: Array, frames: int) -> int:
     """The most modes that a ring may keep within MAX_VALUES."""
-    sizes = np.arange(counts.max(), 7, -1) if counts.max() > 8 else np.array([8])
-    fits = np.searchsorted(-np.array([np.minimum(counts, size).sum() for size in sizes[::16]]), -MAX_VALUES / frames)
-    return int(sizes[min(16 * fits, len(sizes) - 1)])
+    sizes = range(MIN_RING_MODES, max(counts.max(), MIN_RING_MODES) + 1)
+    fitting = bisect(sizes, MAX_VALUES / frames, key=lambda size: np.minimum(counts, size).sum())
+    return sizes[max(fitting - 1, 0)]
 
 
 def transform_video(

@@ -13,11 +13,18 @@ from aiuq_cli.scattering.covariance import Wavevectors, natural_values
 ALPHA_BOUNDS = (0.02, 2.0)
 
 
-def amplitudes(decay: Array, structure: Array, noise: float) -> tuple[Array, Array]:
+def _least_squares(decay: Array, structure: Array, noise: float) -> tuple[Array, Array]:
     """A of each ring by relative least squares on D = A × decay + B, and the squared residuals."""
     shape, target = decay / structure, 1 - noise / structure
     amplitude = np.maximum((shape * target).sum(-1), 1e-3 * shape.sum(-1)) / (shape**2).sum(-1)
     return amplitude, ((amplitude[..., None] * shape - target) ** 2).sum(-1)
+
+
+def amplitudes(
+    model: Model, theta: Array, wavevectors: Wavevectors, lags: Array, structure: Array, noise: float
+) -> Array:
+    msd = model.msd(lags.astype(float), natural_values(model, theta))
+    return _least_squares(wavevectors.decay(msd)[0], structure, noise)[0]
 
 
 def guess_parameters(model: Model, q2: Array, lags: Array, structure: Array, noise: float) -> Array:
@@ -30,7 +37,7 @@ def guess_parameters(model: Model, q2: Array, lags: Array, structure: Array, noi
         theta = np.array([np.log(v) if p.logarithmic else v for p, v in zip(model.parameters, guess, strict=True)])
         msd = model.msd(lags.astype(float), natural_values(model, theta))
         scales = first_msds / msd[0]
-        losses = amplitudes(wavevectors.decay(scales[:, None] * msd)[0], structure, noise)[1] @ np.sqrt(q2)
+        losses = _least_squares(wavevectors.decay(scales[:, None] * msd)[0], structure, noise)[1] @ np.sqrt(q2)
         if losses.min() < least:
             best, least = theta + is_area * np.log(scales[losses.argmin()]), losses.min()
     return best

@@ -5,10 +5,11 @@ A sample of each ring's modes is enough for all of it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from aiuq_cli.errors import FitError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.grid import Grid
 from aiuq_cli.scattering.spectrum import Spectrum
@@ -34,8 +35,13 @@ class Survey:
     velocity_error: Array
     moving: Array  # each ring's variance that outlasts one frame, summed over its modes
     motion_score: float  # standard errors by which frames resemble their neighbours
+    noise: float  # see Spectrum
     lags: Array
     structure: Array  # D(q, t) shaped (ring, lag), with the drift removed
+
+    def uncorrected(self) -> Survey:
+        """The survey for a method that leaves every fault in."""
+        return replace(self, usable=self.usable | True, gain=np.ones_like(self.gain), velocity=np.zeros(2))
 
     @property
     def drift_score(self) -> float:
@@ -135,23 +141,20 @@ def find_usable_steps(probe: Array, grid: Grid, breaks: Array) -> tuple[Array, A
     return np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable
 
 
-def survey(spectrum: Spectrum, breaks: Array, correct: bool = True) -> Survey:
-    """Survey a recording whose time stamps show gaps at the steps `breaks`.
-
-    With `correct` off, as in the published method, faults are found and left in.
-    """
+def survey(spectrum: Spectrum, breaks: Array) -> Survey:
+    """Survey a recording whose time stamps show gaps at the steps `breaks`."""
     frames, rings = len(spectrum.modes), len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(PROBE_VALUES // (frames * rings), 8, PROBE_MODES)))
     probe = spectrum.modes.take(index, axis=1)
     blank, repeated, jumps, usable = find_usable_steps(probe, grid, breaks)
-    require_enough(usable, len(repeated))
+    _require_enough(usable, len(repeated))
     steps = np.flatnonzero(usable)
 
     step_power = grid.ring_mean(_power(probe[steps + 1] - probe[steps]).mean(axis=0, dtype=float))
     amplitude = np.sqrt(_power(probe) @ grid.per_mode(_reciprocal(step_power)).astype(np.float32), dtype=float)
     amplitude[blank] = amplitude[steps].mean()
     flicker, fading = _illumination(np.log(amplitude), spectrum.brightness, usable)
-    gain = amplitude / amplitude.mean() if correct and (flicker or fading) else np.ones(frames)
+    gain = amplitude / amplitude.mean() if flicker or fading else np.ones(frames)
 
     probe *= (1 / gain).astype(np.float32)[:, None]
     probe -= probe[steps].mean(axis=0)
@@ -171,13 +174,11 @@ def survey(spectrum: Spectrum, breaks: Array, correct: bool = True) -> Survey:
     drifting = np.hypot(*(velocity / error)) > MIN_DRIFT_SCORE
     lags, structure = _structure(probe, grid, usable, velocity * drifting)
     return Survey(
-        blank, repeated, jumps, usable, gain, flicker, fading, velocity, error, moving, motion_score, lags, structure
+        blank, repeated, jumps, usable, gain, flicker, fading, velocity, error, moving, motion_score, spectrum.noise, lags, structure
     )
 
 
-def require_enough(usable: Array, repeated: int) -> None:
-    from aiuq_cli.errors import FitError
-
+def _require_enough(usable: Array, repeated: int) -> None:
     if np.count_nonzero(usable[2:] & usable[1:-1] & usable[:-2]) >= 6:
         return
     if repeated >= len(usable):

@@ -1,0 +1,1 @@
+"""One thin command a file. Heavy modules are imported on use, for a quick start."""

@@ -1,0 +1,203 @@
+"""The optimisation stage: choose the rings and the noise model, and maximise the likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from aiuq_cli.errors import FitError, UsageError
+from aiuq_cli.models import Model
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.scoring import Optimum, maximise
+from aiuq_cli.scattering.covariance import Wavevectors
+from aiuq_cli.scattering.likelihood import Likelihood, hat_functions
+from aiuq_cli.scattering.rings import Rings
+from aiuq_cli.scattering.sandwich import NOISE, PROBES, Sandwich
+from aiuq_cli.scattering.spectrum import CORE_SHARE
+from aiuq_cli.scattering.start import amplitudes, guess_parameters, parameter_bounds
+from aiuq_cli.scattering.survey import Survey
+
+MIN_CORE_RINGS = 6
+MIN_MOTION_SCORE = 5.0
+REDUCED_SHARE = 0.999  # of ΣA, in the talk's reduced q
+AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
+TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
+NOISE_KNOTS = 3
+ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
+
+Span = tuple[int, int]  # the first ring, and the one after the last
+
+
+@dataclass(frozen=True)
+class Problem:
+    rings: Rings
+    survey: Survey
+    model: Model
+    exposure: float | None  # a share of the frame interval, or None to fit it
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What turns a problem into one likelihood in a box."""
+
+    span: Span
+    wavevectors: Wavevectors
+    noise_basis: Array
+    lower: Array
+    upper: Array
+
+    def likelihood(self, problem: Problem) -> Likelihood:
+        rings = problem.rings[slice(*self.span)]
+        return Likelihood(rings, problem.model, problem.exposure, self.wavevectors, self.noise_basis)
+
+
+@dataclass(frozen=True)
+class Fit:
+    setup: Setup
+    sandwich: Sandwich  # at the maximum
+    estimate: Array  # the maximum, but for a blur that the data do not show
+    core: int  # the ring after the last of the core
+
+
+def require_motion(survey: Survey) -> None:
+    if not survey.motion_score > MIN_MOTION_SCORE:
+        raise FitError(
+            "No motion stands out from the noise: the sample is still or empty, or it moves so fast that no frame"
+            " resembles the next. Check the focus and the contrast, or raise the frame rate."
+        )
+
+
+def core_rings(survey: Survey) -> int:
+    """The rings that hold most of the moving variance, where camera and codec artefacts cannot outvote it."""
+    share = survey.moving.cumsum()
+    return min(len(share), max(MIN_CORE_RINGS, 1 + int(np.searchsorted(share, CORE_SHARE * share[-1]))))
+
+
+def named_span(problem: Problem, q_range: str | tuple[float, float]) -> Span:
+    """The rings for any choice but auto. Two values are in radians per pixel width."""
+    rings = problem.rings
+    if q_range == "reduced":
+        power = rings.power if rings.coupling is None else problem.survey.structure[:, -1]
+        share = np.abs(power - power[-1]).cumsum()
+        return 0, max(2, 1 + int(np.searchsorted(share, REDUCED_SHARE * share[-1])))
+    if isinstance(q_range, str):
+        return 0, len(rings.q)
+    first, stop = np.searchsorted(rings.q, q_range)
+    if stop - first < 2:
+        raise UsageError(f"--q-range holds fewer than two rings. This video's start at {rings.q[0]:.3g} /px.")
+    return int(first), int(stop)
+
+
+def start_of(problem: Problem, span: Span) -> tuple[Setup, Array]:
+    """A likelihood with white noise, and a point from which to climb it."""
+    rings, survey, model = problem.rings[slice(*span)], problem.survey, problem.model
+    structure = np.maximum(survey.structure[slice(*span)], 1e-12 * survey.structure.max())
+    unit = structure[:, 0].min()
+    noise = min(2 * survey.noise, 0.9 * unit)
+    core = slice(max(core_rings(survey) - span[0], MIN_CORE_RINGS))
+    theta = guess_parameters(model, rings.q2[core], survey.lags, structure[core], noise)
+    wavevectors = Wavevectors.mixed(rings)
+    amplitude = amplitudes(model, theta, wavevectors, survey.lags, structure, noise)
+    blur = np.array([[0.1], [1e-6], [1.0]])[:, : problem.exposure is None]
+    columns = [
+        np.vstack([theta, parameter_bounds(model, len(survey.gain))]),
+        blur,
+        np.array([[noise / unit], [1e-6], [10.0]]),
+        np.log([amplitude, structure[:, 0] * 1e-6, structure[:, 0] * 1e11]),
+    ]
+    start, lower, upper = np.hstack(columns)
+    return Setup(span, wavevectors, np.full((len(rings.q), 1), unit), lower, upper), start
+
+
+def _amplitude_slope(likelihood: Likelihood, optimum: Optimum) -> Array:
+    """d log A / dq, by a local line through the rings whose A is known."""
+    q, count = likelihood.rings.q, len(likelihood.rings.q)
+    known = optimum.point.information.diagonal()[-count:]
+    reach = 1.5 * np.diff(likelihood.rings.edges)
+    weights = np.exp(-(((q - q[:, None]) / reach) ** 2) / 2) / (1 / (known + 1e-9) + 0.01)
+    offsets = q - (weights @ q / weights.sum(axis=1))[:, None]
+    return (weights * offsets) @ optimum.point.x[-count:] / ((weights * offsets**2).sum(axis=1) + 1e-300)
+
+
+def _climb(problem: Problem, setup: Setup, start: Array) -> tuple[Setup, Sandwich] | None:
+    """None if the climb does not converge."""
+    try:
+        likelihood = setup.likelihood(problem)
+        rough = maximise(likelihood, start, setup.lower, setup.upper, ROUGH, max_evaluations=20)
+        setup = replace(setup, wavevectors=Wavevectors.mixed(likelihood.rings, _amplitude_slope(likelihood, rough)))
+        likelihood = setup.likelihood(problem)
+        optimum = maximise(likelihood, rough.point.x, setup.lower, setup.upper)
+    except LinAlgError:
+        return None
+    x = optimum.point.x
+    free = (setup.lower < x) & (x < setup.upper)
+    free[: likelihood.shared] = True
+    return (setup, Sandwich.at(likelihood, x, free)) if optimum.converged else None
+
+
+def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> tuple[Setup, Sandwich] | None:
+    """Colour filters, codecs and scanners correlate the noise of neighbouring pixels, so B varies with q."""
+    likelihood, x = setup.likelihood(problem), sandwich.point.x
+    q, terms = likelihood.rings.q, likelihood.noise_terms
+    basis = setup.noise_basis * hat_functions(q, np.linspace(q[0], q[-1], NOISE_KNOTS))
+    if len(q) <= NOISE_KNOTS or sandwich.departure((basis[:, :-1], sandwich.coordinate(NOISE))).score < AGREEMENT:
+        return setup, sandwich
+    repeats = np.ones(len(x), int)
+    repeats[terms] = NOISE_KNOTS
+    upper = setup.upper.copy()
+    upper[terms] = 1e4
+    coloured = replace(setup, noise_basis=basis, lower=setup.lower.repeat(repeats), upper=upper.repeat(repeats))
+    return _climb(problem, coloured, x.repeat(repeats))
+
+
+def _fit_span(problem: Problem, span: Span) -> tuple[Setup, Sandwich] | None:
+    white = _climb(problem, *start_of(problem, span))
+    return white and (_with_coloured_noise(problem, *white) or white)
+
+
+def _outer_rings_agree(sandwich: Sandwich, core: int) -> bool:
+    outer = (np.arange(sandwich.scores.shape[1]) >= core)[:, None] * 1.0
+    steps = [sandwich.coordinate(place) for place in range(PROBES.start, PROBES.stop)]
+    departure = sandwich.departure(*((outer, step) for step in steps))
+    information = sandwich.own_amplitude(sandwich.coordinate(PROBES))[1].sum()
+    size = np.sqrt(departure.estimate @ departure.information @ departure.estimate / information)
+    return bool(departure.score < AGREEMENT or size < TOLERATED)
+
+
+def _spans(rings: int, core: int) -> Iterator[Span]:
+    yield from ((0, stop) for stop in dict.fromkeys((rings, (rings + core) // 2, core)))
+
+
+def _shrink_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich) -> Array:
+    """Blur trades off against the MSD's shape. So the estimate takes on blur only as far as the data show it."""
+    x, place = sandwich.point.x, likelihood.shared - 1
+    if likelihood.exposure is not None or x[place] <= setup.lower[place]:
+        return x
+    error = sandwich.influence(slice(place, place + 1)).std(ddof=1) * np.sqrt(sandwich.dof + 1)
+    shown = (x[place] + sandwich.inverse_information[place] @ sandwich.point.gradient) / error
+    kept = np.interp(shown, (2.0, 4.0), (0.25, 1.0))
+    if kept == 1:
+        return x
+    lower, upper = setup.lower.copy(), setup.upper.copy()
+    lower[place] = upper[place] = max(kept * x[place], lower[place])
+    along = sandwich.inverse_information[place] / sandwich.inverse_information[place, place]
+    start = x + np.clip(along * (lower[place] - x[place]), -1, 1)
+    return maximise(likelihood, start, lower, upper, 0.01 * sandwich.discount).point.x
+
+
+def fit_rings(problem: Problem, q_range: str | tuple[float, float] = "auto") -> Fit:
+    """With auto, use the widest span of rings whose outer part agrees with the core."""
+    require_motion(problem.survey)
+    core, automatic = core_rings(problem.survey), q_range == "auto"
+    for span in _spans(len(problem.rings.q), core) if automatic else [named_span(problem, q_range)]:
+        found = _fit_span(problem, span)
+        if found and (not automatic or span[1] == core or _outer_rings_agree(found[1], core)):
+            setup, sandwich = found
+            return Fit(setup, sandwich, _shrink_blur(setup.likelihood(problem), setup, sandwich), core)
+    raise FitError(
+        f"The fit of {problem.model.name} did not converge, so there is no answer. Try a simpler model, or"
+        " another --q-range."
+    )

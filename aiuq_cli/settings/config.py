@@ -1,0 +1,128 @@
+"""YAML configs, and the merging of settings from several places with errors that say where a value stood."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import ValidationError
+
+from aiuq_cli.errors import UsageError
+from aiuq_cli.settings.fields import nearest, plain_key
+from aiuq_cli.settings.schema import Settings
+
+if TYPE_CHECKING:
+    import yaml
+
+MAX_CONFIG_BYTES = 1_000_000
+MAX_DEPTH = 6
+PATH_KEYS = frozenset({"input", "mask", "out", "cache_dir"})  # relative to the config's folder
+
+Schema = TypeVar("Schema", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: Any
+    place: str  # where the user wrote it
+
+
+Entries = dict[str, Entry]
+
+
+def from_options(values: Mapping[str, Any]) -> Entries:
+    return {name: Entry(value, f"--{name.replace('_', '-')}") for name, value in values.items() if value is not None}
+
+
+def _pairs(node: yaml.Node, path: Path, top: bool) -> dict[str, tuple[int, yaml.Node]]:
+    """A mapping's line and value for each key. PyYAML would let a repeated key win silently."""
+    pairs: dict[str, tuple[int, yaml.Node]] = {}
+    for key, value in node.value:
+        name, line = plain_key(str(key.value)) if top else str(key.value), key.start_mark.line + 1
+        if name in pairs:
+            raise UsageError(f"{path}, line {line}: {name} is already set on line {pairs[name][0]}.")
+        pairs[name] = line, value
+    return pairs
+
+
+def _plain(node: yaml.Node, path: Path, seen: set[int], depth: int = 0) -> Any:
+    """Scalars stay text, so that the schema gives the types: YAML would read 10:20 as 620."""
+    if node.id == "scalar":  # type: ignore[attr-defined]
+        unset = not node.style and node.value.casefold() in ("", "~", "null")  # type: ignore[attr-defined]
+        return None if unset else node.value
+    if id(node) in seen or depth > MAX_DEPTH:
+        raise UsageError(f"{path}, line {node.start_mark.line + 1}: write this value out, without aliases or nesting.")
+    seen.add(id(node))
+    if node.id == "sequence":  # type: ignore[attr-defined]
+        return [_plain(item, path, seen, depth + 1) for item in node.value]
+    return {name: _plain(value, path, seen, depth + 1) for name, (_, value) in _pairs(node, path, False).items()}
+
+
+def _beside(config: Path, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_beside(config, item) for item in value]
+    return str(config.parent / Path(value).expanduser()) if isinstance(value, str) else value
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the config {path}: {error.strerror}.") from error
+    if len(content) > MAX_CONFIG_BYTES:
+        raise UsageError(f"{path} is larger than a config may be ({MAX_CONFIG_BYTES // 10**6} MB).")
+    return content
+
+
+def read_config(path: Path) -> Entries:
+    import yaml
+
+    try:
+        root = yaml.compose(_read_bytes(path), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{path}{line}: not valid YAML: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not text in UTF-8. Save it in that encoding.") from error
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply to be a config.") from error
+    if root is None:
+        return {}
+    if not isinstance(root, yaml.MappingNode):
+        raise UsageError(f"{path} must hold lines of the form 'key: value'.")
+    entries, seen = {}, set[int]()
+    for name, (line, node) in _pairs(root, path, True).items():
+        if (value := _plain(node, path, seen)) is not None:
+            entries[name] = Entry(_beside(path, value) if name in PATH_KEYS else value, f"{path}, line {line}: {name}")
+    return entries
+
+
+def read_record(path: Path) -> Entries | None:
+    """The input and settings that a stored result records, or None if this file is not a result."""
+    try:
+        result = json.loads(_read_bytes(path))
+        values = {"input": result["input"]["path"], **result["settings"]}
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    return {name: Entry(value, f"{path}: {name}") for name, value in values.items() if value is not None}
+
+
+def settle(schema: type[Schema], entries: Entries, unused: Collection[str] = ()) -> Schema:
+    """Check the entries. Keys in `unused` belong to other commands, and pass unread unless `schema` has them."""
+    known = schema.model_fields
+    for name, entry in entries.items():
+        if name not in known and name not in unused:
+            raise UsageError(f"{entry.place} is not a setting. {nearest(name, [*known, *unused])}")
+    try:
+        return schema.model_validate({name: entry.value for name, entry in entries.items() if name in known})
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        message = error["msg"].removeprefix("Value error, ")
+        if error["type"] != "value_error":
+            message = f"{error['input']!r} will not do. {message.partition(', unable')[0]}."
+        place = f"{entries[str(error['loc'][0])].place}: " if error["loc"] and error["loc"][0] in entries else ""
+        raise UsageError(place + message) from None

@@ -1,0 +1,102 @@
+"""Every setting of an analysis. A field here is a YAML key, an option of the same name, and a line of help."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from aiuq_cli.models import MODELS
+from aiuq_cli.settings import fields as f
+from aiuq_cli.settings.fields import option
+
+METHODS = ("aiuq", "published", "ddm-fixed", "ddm-opt")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, validate_default=True)
+
+    def record(self, *groups: type[Settings]) -> dict[str, Any]:
+        """The settings of these groups, as text that reads back to the same values."""
+        return self.model_dump(mode="json", include={name for group in groups for name in group.model_fields})
+
+
+class Selection(Settings):
+    """Which part of the file"""
+
+    frames: f.Frames | None = option(None, "START:STOP[:STEP]", "Frames to use, from 0; STOP is left out.")
+    roi: f.Roi | None = option(None, "X,Y,WIDTH,HEIGHT", "The rectangle to use, in pixels.")
+    mask: f.Location | None = option(None, "IMAGE", "An image as large as a frame; its zeros are left out.")
+    bin: f.Count = option(1, "N", "Average N × N pixels into one.")
+    channel: f.Name | None = option(None, "N", "The channel, from 0; or red, green or blue.")
+    z: f.Index | None = option(None, "N", "The focal plane, from 0.")
+    position: f.Index | None = option(None, "N", "The stage position, from 0.")
+    image: f.Name | None = option(None, "NAME", "The image or dataset in a container, by name or from 0.")
+    axes: str | None = option(None, "LETTERS", "The stored axes, such as TYX or YXT, if the file does not say.")
+
+
+class Scales(Settings):
+    """Calibration (default: from the file)"""
+
+    pixel_size: f.Length | None = option(None, "LENGTH", "The width of a pixel in the sample, such as 0.1um.")
+    pixel_height: f.Length | None = option(None, "LENGTH", "The height of a pixel that is not square.")
+    frame_interval: f.IntervalOrPlayback | None = option(
+        None, "TIME", "Such as 20ms or 50fps; or playback, for a movie's own rate."
+    )
+    exposure: f.DurationOrFit | None = option(
+        None, "TIME", "Such as 5ms, or 0 for none; fitted if unknown, or if given as fit."
+    )
+
+
+class Method(Settings):
+    """Method"""
+
+    background: Annotated[str, f.one_of(("static", "none"))] = option(
+        "static", "static|none", "none declares that nothing in the image stands still."
+    )
+    q_range: f.QRange = option("auto", "RANGE", "auto, all, reduced, or two values such as 0.5:4/um.")
+    level: f.Level = option(0.95, "SHARE", "The level of the intervals.")
+
+
+class Dynamics(Settings):
+    """Model"""
+
+    model: Annotated[str, f.one_of(MODELS)] = option("bm", "NAME", f"One of {', '.join(MODELS)}.")
+    method: Annotated[str, f.one_of(METHODS)] = option("aiuq", "NAME", f"One of {', '.join(METHODS)}.")
+    particles: f.Count | None = option(None, "N", "The number of particles, for --method published only.")
+
+    @model_validator(mode="after")
+    def _count_is_given(self) -> Self:
+        if self.method == "published" and self.particles is None:
+            raise ValueError("The published method needs the number of particles. Give --particles.")
+        return self
+
+
+class Output(Settings):
+    """Output"""
+
+    out: f.Location | None = option(None, "DIR", "Where results go (default: beside the input).")
+    threads: f.Count | None = option(None, "N", "Threads to use (default: all that this job may use).")
+
+
+class Caching(Settings):
+    """Cache"""
+
+    cache_dir: f.Location | None = option(None, "DIR", "The cache (default: $AIUQ_CACHE_DIR, or the user's).")
+    cache_size: f.Size = option("2GB", "SIZE", "The cache drops its oldest entries past this size.")
+    no_cache: bool = option(False, "", "Neither read nor write the cache.")
+
+
+class VideoSettings(Selection, Scales):
+    """What opening a video needs."""
+
+
+class AnalysisSettings(Caching, Output, VideoSettings, Method):
+    """What every analysis of a video needs."""
+
+
+class FitSettings(AnalysisSettings, Dynamics):
+    """The settings of `aiuq fit`."""
+
+
+RECORDED = (Dynamics, Method, Scales, Selection)  # the groups that decide a fit's numbers

@@ -1,0 +1,1 @@
+"""Synthetic videos with a known answer."""

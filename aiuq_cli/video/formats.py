@@ -1,0 +1,88 @@
+"""Which reader opens which file. A new format is a module with a `Reader`, and a row here."""
+
+from __future__ import annotations
+
+import importlib
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from aiuq_cli.errors import AiuqError, InputError
+from aiuq_cli.settings.schema import Selection
+
+if TYPE_CHECKING:
+    from aiuq_cli.video.stack import Reader, Stack
+
+
+class Format(NamedTuple):
+    name: str
+    suffixes: tuple[str, ...]
+    module: str
+    reader: str
+    package: str | None = None  # that an extra installs
+
+
+FRAMES = Format("image", (".png", ".jpg", ".jpeg", ".bmp"), "folder", "open_folder")
+FORMATS = (
+    Format("TIFF", (".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"), "tiff", "open_tiff"),
+    Format("NumPy", (".npy",), "arrays", "open_npy"),
+    Format("HDF5", (".h5", ".hdf5", ".hdf", ".nxs"), "arrays", "open_hdf5"),
+    Format("ND2", (".nd2",), "nikon", "open_nd2", "nd2"),
+    Format("CZI", (".czi",), "zeiss", "open_czi", "pylibCZIrw"),
+    Format("LIF", (".lif",), "leica", "open_lif", "liffile"),
+    Format("movie", (".avi", ".mp4", ".mov", ".m4v", ".mkv"), "movie", "open_movie", "av"),
+)
+BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+
+
+def is_glob(path: Path) -> bool:
+    return any(mark in str(path) for mark in "*?[") and not path.exists()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Decoders raise almost anything on a damaged file. Here all of it becomes one short error."""
+    try:
+        yield
+    except (AiuqError, MemoryError):
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    except Exception as error:
+        cause = str(error).splitlines()[0][:160] if str(error) else type(error).__name__
+        raise InputError(f"{path} is damaged, cut off or not what its name says ({cause}).") from error
+
+
+def _format_of(path: Path) -> Format:
+    if path.is_dir() or is_glob(path):
+        return FRAMES
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty.")
+    if path.suffix.lower() in FRAMES.suffixes:
+        raise InputError(f"{path} is one image. Name the folder that holds all the frames.")
+    if path.suffix.lower() not in BY_SUFFIX:
+        raise InputError(f"{path} is not of a type that aiuq reads: {' '.join(BY_SUFFIX)}, or a folder of frames.")
+    return BY_SUFFIX[path.suffix.lower()]
+
+
+def _reader(format: Format) -> Reader:
+    try:
+        return getattr(importlib.import_module(f"aiuq_cli.video.{format.module}"), format.reader)
+    except ModuleNotFoundError as error:
+        if format.package is None:
+            raise
+        command = shlex.join([sys.executable, "-m", "pip", "install", format.package])
+        raise InputError(f"Reading {format.name} files needs {format.package}. Install it with: {command}") from error
+
+
+def open_stack(path: Path, selection: Selection, resources: ExitStack) -> Stack:
+    with reading(path):
+        format = _format_of(path)
+    reader = _reader(format)
+    with reading(path):
+        return reader(path, selection, resources)

@@ -1,0 +1,64 @@
+"""AVI, MP4, MOV and MKV, through PyAV. The container's frame rate is a playback rate, not a calibration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import av
+import numpy as np
+
+from aiuq_cli.errors import InputError
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.settings.schema import Selection
+from aiuq_cli.video.stack import Metadata, Stack, check_size
+
+# Only these demuxers: FFmpeg would otherwise follow a playlist in disguise to other files and to the network.
+OPTIONS = {"format_whitelist": "avi,mov,matroska", "protocol_whitelist": "file"}
+LUMA_FIRST = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray")
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    return av.open(str(path.absolute()), "r", container_options=OPTIONS)
+
+
+def _pixels(frame: av.VideoFrame, colour: bool) -> Array:
+    deep = max(component.bits for component in frame.format.components) > 8
+    if colour:
+        return frame.to_ndarray(format="rgb48le" if deep else "rgb24")
+    if frame.format.name in LUMA_FIRST:  # the stored brightness, with no conversion
+        plane = frame.planes[0]
+        return np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+    return frame.to_ndarray(format="gray16le" if deep else "gray")
+
+
+def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
+    with _open(path) as container:
+        if not container.streams.video:
+            raise InputError(f"{path} holds no video.")
+        stream = container.streams.video[0]
+        check_size(path, (stream.height, stream.width), stream.frames)
+        promised, rate = stream.frames, stream.average_rate
+        packets = [(p.pts if p.pts is not None else p.dts, p.is_corrupt, p.is_discard) for p in container.demux(stream) if p.size]
+    ticks = np.sort(np.array([time for time, corrupt, discard in packets if not (corrupt or discard)], float))
+    # AVI counts a dropped frame, which has no packet, so its last time says whether the file ends early.
+    reached = ticks[-1] + 1 if len(ticks) and path.suffix.lower() == ".avi" else sum(not p[1] for p in packets)
+    frames = len(ticks) + max(0, int(promised - reached))
+
+    def planes(indices: Sequence[int]) -> Iterator[Array]:
+        with _open(path) as container:
+            container.streams.video[0].thread_type = "AUTO"
+            decoded = enumerate(container.decode(video=0))
+            for index in indices:
+                frame = next((frame for number, frame in decoded if number == index), None)
+                if frame is None or frame.is_corrupt:
+                    raise InputError(f"{path} is damaged at frame {index}. Use the frames before it with --frames 0:{index}.")
+                yield _pixels(frame, selection.channel is not None)
+
+    def metadata(indices: Array) -> Metadata:
+        known = indices[-1] < len(ticks) and np.isfinite(ticks).all()
+        return Metadata("the container", playback_fps=float(rate) if rate else None, ticks=ticks[indices] if known else None)
+
+    (first,) = planes([0])
+    return Stack("movie", (("T", frames),), first.shape, first.dtype, planes, (path,), metadata, len(ticks), sequential=True)

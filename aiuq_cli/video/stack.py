@@ -1,0 +1,119 @@
+"""What every reader returns: planes along labelled axes, and what the file says about their scale."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from aiuq_cli.errors import InputError, UsageError
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.settings.schema import Selection
+
+MAX_FRAME_PIXELS = 8192**2
+MAX_PLANES = 20_000_000  # over all axes
+UNLABELLED = "Q"
+
+Image = TypeVar("Image")
+Planes = Callable[[Sequence[int]], Iterable[Array]]
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """As the file states it, however absurd. Arrays have one entry for each plane asked about."""
+
+    source: str = ""
+    pixel_width_um: float | None = None
+    pixel_height_um: float | None = None
+    interval_s: float | None = None
+    exposure_s: float | None = None
+    playback_fps: float | None = None
+    stamps_s: Array | None = None
+    ticks: Array | None = None  # a count that shows gaps and has no unit, such as the numbers in file names
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A plane is shaped (y, x), or (y, x, colour), and is addressed by its flat index over `axes`."""
+
+    format: str
+    axes: tuple[tuple[str, int], ...]  # T, C, Z, P or UNLABELLED, with sizes
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    planes: Planes  # may be called from several threads at once
+    files: tuple[Path, ...]  # all that hold pixels or metadata
+    metadata: Callable[[Array], Metadata] = lambda _: Metadata()
+    whole: Array | int | None = None  # of a cut-off file: which planes, or how many, can be read
+    labels_are_sure: bool = True  # False where software is known to store time under other labels
+    sequential: bool = False  # planes are cheap only in one pass, in order
+    image: str | None = None  # its name within a container
+
+
+class Reader(Protocol):
+    """Opens one image of a file, leaving in `resources` whatever must be closed."""
+
+    def __call__(self, path: Path, selection: Selection, resources: ExitStack) -> Stack: ...
+
+
+def check_size(path: Path, shape: Sequence[int], planes: int) -> None:
+    """Refuse a header that claims too much, before anything of that size is made."""
+    if shape[0] * shape[1] > MAX_FRAME_PIXELS:
+        side = math.isqrt(MAX_FRAME_PIXELS)
+        raise InputError(f"{path} claims frames of {shape[1]} × {shape[0]} pixels. The limit is {side} × {side}.")
+    if planes > MAX_PLANES:
+        raise InputError(f"{path} claims {planes:,} images. The limit is {MAX_PLANES:,}.")
+
+
+def describe_axes(axes: Iterable[tuple[str, int]]) -> str:
+    return " ".join(f"{label}{size}" for label, size in axes)
+
+
+def given_axes(path: Path, selection: Selection, sizes: Sequence[int]) -> str | None:
+    """The user's labels for stored axes of these sizes."""
+    if selection.axes is None:
+        return None
+    labels = selection.axes.upper()
+    if len(set(labels)) != len(labels) or len(labels) != len(sizes) or not {*"YX"} <= {*labels} <= {*"TCZPYXS"}:
+        raise UsageError(
+            f"--axes needs one letter for each axis of {path}, which has sizes {' × '.join(map(str, sizes))}:"
+            " Y, X and any of T, C, Z, P (position) and S (colour)."
+        )
+    return labels
+
+
+def choose_image(
+    path: Path, images: Mapping[str, Image], axes: Callable[[Image], str], wanted: str | None
+) -> tuple[str, Image]:
+    """The image that the user named or numbered, or the only one."""
+    names = list(images)
+    if not names:
+        raise InputError(f"{path} holds no images.")
+    if wanted is None and len(names) == 1:
+        wanted = names[0]
+    if wanted is not None:
+        wanted = wanted if wanted in images else wanted.strip("/")
+        if wanted not in images and wanted.isdecimal() and int(wanted) < len(names):
+            wanted = names[int(wanted)]
+        if wanted in images:
+            return wanted, images[wanted]
+    choices = ", ".join(f"{name} ({axes(images[name])})" for name in names[:12]) + ", …" * (len(names) > 12)
+    problem = f"holds {len(names)} images" if wanted is None else f"has no image {wanted!r}"
+    raise UsageError(f"{path} {problem}. Choose one with --image: {choices}.")
+
+
+def raw_planes(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Planes, int]:
+    """Planes that lie end to end in a file, and how many of them the file has room for."""
+    size = math.prod(shape) * dtype.itemsize
+
+    def planes(indices: Sequence[int]) -> Iterator[Array]:
+        with path.open("rb", buffering=0) as file:
+            for index in indices:
+                file.seek(offset + index * size)
+                yield np.frombuffer(file.read(size), dtype).reshape(shape)
+
+    return planes, max(0, path.stat().st_size - offset) // max(size, 1)

@@ -1,0 +1,209 @@
+"""TIFF in its dialects. tifffile reads a cut-off file without complaint, so whole planes are counted here."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tifffile
+
+from aiuq_cli.errors import InputError
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.settings.schema import Selection
+from aiuq_cli.video.stack import (
+    UNLABELLED,
+    Planes,
+    Stack,
+    check_size,
+    choose_image,
+    describe_axes,
+    given_axes,
+    raw_planes,
+)
+from aiuq_cli.video.tiff_metadata import tiff_metadata
+
+LABELS = {"T": "T", "C": "C", "Z": "Z", "R": "P", "P": "P", "M": "P"}  # from tifffile's; the rest are unlabelled
+MAX_COLOURS = 4
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or its complaints would reach stderr
+
+
+class _Layout(NamedTuple):
+    axes: list[tuple[str, int]]  # with those of the plane
+    key: Any  # the page that describes them all
+    pages: Sequence[Any]  # None stands for a missing one
+    offset: int | None = None  # of the planes, if they lie end to end
+    series: int = 0
+    name: str | None = None
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[logging.LogRecord]]:
+    records: list[logging.LogRecord] = []
+    handler = logging.Handler(logging.ERROR)
+    handler.emit = records.append  # type: ignore[method-assign, assignment]
+    logging.getLogger("tifffile").addHandler(handler)
+    try:
+        yield records
+    finally:
+        logging.getLogger("tifffile").removeHandler(handler)
+
+
+def _declared_axes(file: tifffile.TiffFile) -> list[tuple[str, int]]:
+    """The axes that the first page's description promises, which tifffile drops if the file is short."""
+    key = file.pages.first
+    own = list(zip(key.axes, key.shape, strict=True))
+    if key.shaped_description and key.shaped_description.startswith("{"):
+        described = json.loads(key.shaped_description)
+        sizes = described["shape"][: -len(own)]
+        if math.prod(described["shape"]) == math.prod(sizes) * key.size:
+            return [*zip(described.get("axes", UNLABELLED * len(sizes)), sizes, strict=False), *own]
+    if imagej := file.imagej_metadata:
+        named = [(label, imagej.get(name, 1)) for label, name in zip("TZC", ("frames", "slices", "channels"), strict=True)]
+        if math.prod(size for _, size in named) == imagej.get("images"):
+            return named + own
+        return [(UNLABELLED, imagej.get("images", 1)), *own]
+    return own
+
+
+def _readable_pages(file: tifffile.TiffFile) -> tuple[list[Any], bool]:
+    """The pages up to the first damaged header, and whether there is such a header."""
+    pages = []
+    file.pages.useframes = False
+    with _logged_errors() as errors:
+        try:
+            for page in file.pages:
+                pages.append(page)  # noqa: PERF402
+        except Exception:  # a header that is cut short raises almost anything
+            return pages, True
+    return pages, bool(errors)
+
+
+def _page_by_page(path: Path) -> _Layout:
+    """The layout of a file that was written frame by frame, or that is damaged."""
+    with tifffile.TiffFile(path, is_ome=False) as file:
+        key, axes = file.pages.first, _declared_axes(file)
+        check_size(path, (key.imagelength, key.imagewidth), math.prod(size for _, size in axes) // key.size)
+        pages, broken = _readable_pages(file)
+    pages = [page for page in pages if page.shape and not page.is_reduced]
+    if broken and len(pages) > 1 and pages[-1].shape != key.shape:
+        pages.pop()
+    if odd := next((page for page in pages if (page.shape, page.dtype) != (key.shape, key.dtype)), None):
+        raise InputError(f"{path} mixes frames of different sizes or types: page {odd.index} is unlike the first.")
+    declared = math.prod(size for _, size in axes) // key.size
+    if declared < len(pages) or declared == 1:
+        axes = [(UNLABELLED, len(pages) + broken), *zip(key.axes, key.shape, strict=True)]
+    elif key.is_final and (len(pages) == 1 or pages[1].dataoffsets[0] == key.dataoffsets[0] + key.nbytes):
+        return _Layout(axes, key, (), key.dataoffsets[0])
+    return _Layout(axes, key, pages)
+
+
+def _layout(path: Path, file: tifffile.TiffFile, selection: Selection) -> _Layout:
+    key = file.pages.first
+    declared = math.prod(size for _, size in _declared_axes(file)) // max(key.size, 1)
+    check_size(path, (key.imagelength, key.imagewidth), declared)
+    if file.is_shaped and declared == 1:  # tifffile would make a series of each frame, slowly
+        return _page_by_page(path)
+    with _logged_errors() as errors:
+        try:
+            series = file.series
+        except Exception:  # as in _readable_pages
+            return _page_by_page(path)
+    if series[0].kind in ("generic", "uniform") and (errors or len(series) > 1):
+        return _page_by_page(path)
+    if series[0].kind in ("shaped", "imagej") and errors and len(series) == 1:
+        return _page_by_page(path)
+    names = [one.name for one in series]
+    images = {name if name and names.count(name) == 1 else str(number): number for number, name in enumerate(names)}
+    wanted = selection.image
+    if wanted is None and selection.position is not None and len(series) > 1:  # OME keeps positions as images
+        wanted = str(selection.position)
+    name, number = choose_image(path, images, lambda n: describe_axes(zip(series[n].axes, series[n].shape, strict=True)), wanted)
+    chosen = series[number]
+    axes = list(zip(chosen.axes, chosen.shape, strict=True))
+    offset = chosen.dataoffset if chosen.keyframe.parent is file else None
+    return _Layout(axes, chosen.keyframe, chosen if offset is None else (), offset, number, name if len(series) > 1 else None)
+
+
+def _plane_shape(key: Any) -> tuple[int, ...]:
+    colours = key.samplesperpixel
+    return (key.imagelength, key.imagewidth, colours)[: 3 if 1 < colours <= MAX_COLOURS else 2]
+
+
+def _paged_planes(layout: _Layout, resources: ExitStack) -> Planes:
+    """A page may hold several planes, as samples or as depth."""
+    key, shape = layout.key, _plane_shape(layout.key)
+    per_page = key.size // math.prod(shape)
+    inner = [key.axes.index(label) for label in "YXS"[: len(shape)]]
+    handles = tifffile.FileCache(size=32, lock=threading.RLock())
+    resources.callback(handles.clear)
+
+    @lru_cache(maxsize=1)
+    def decode(number: int) -> Array:
+        page = layout.pages[number]
+        if page is None:
+            return np.zeros((per_page, *shape), key.dtype)
+        handles.open(page.parent.filehandle)
+        try:
+            pixels = page.asarray(lock=handles.lock, maxworkers=1).reshape(key.shape)
+        finally:
+            handles.close(page.parent.filehandle)
+        return np.moveaxis(pixels, inner, range(-len(inner), 0)).reshape(per_page, *shape)
+
+    return lambda indices: (decode(index // per_page)[index % per_page] for index in indices)
+
+
+def _whole_pages(layout: _Layout, aborted: bool) -> Array:
+    """Micro-Manager plans frames that a stopped run never takes. They read as blank, and are trimmed."""
+
+    def is_whole(page: Any) -> bool:
+        if page is None:
+            return aborted
+        offsets, counts = page.dataoffsets, page.databytecounts
+        return len(offsets) == len(counts) > 0 and min(counts) > 0 and offsets[-1] + counts[-1] <= page.parent.filehandle.size
+
+    pages = math.prod(size for _, size in layout.axes) // layout.key.size
+    whole = np.zeros(pages, bool)
+    whole[: len(layout.pages)] = [is_whole(page) for page in layout.pages[:pages]]
+    return np.repeat(whole, layout.key.size // math.prod(_plane_shape(layout.key)))
+
+
+def _outer_axes(path: Path, layout: _Layout, selection: Selection) -> tuple[tuple[str, int], ...]:
+    shape = _plane_shape(layout.key)
+    axes = [(label, size) for label, size in layout.axes if size > 1 or label in "YX"]
+    plane = [place for place, (label, _) in enumerate(axes) if label in "YXS"[: len(shape)]]
+    outer = [place for place in range(len(axes)) if place not in plane]
+    labels = given_axes(path, selection, [size for _, size in axes])
+    if sorted(axes[place][1] for place in plane) != sorted(shape) or (labels and {labels[p] for p in outer} & {*"YX"}):
+        raise InputError(f"The pages of {path} ({describe_axes(axes)}) are not frames. Save it with Y and X last.")
+    return tuple((labels[p] if labels else LABELS.get(axes[p][0], UNLABELLED), axes[p][1]) for p in outer)
+
+
+def open_tiff(path: Path, selection: Selection, resources: ExitStack) -> Stack:
+    file = resources.enter_context(tifffile.TiffFile(path))
+    layout = _layout(path, file, selection)
+    key, shape, axes = layout.key, _plane_shape(layout.key), _outer_axes(path, layout, selection)
+    check_size(path, shape, math.prod(size for _, size in axes))
+    whole: Array | int
+    if layout.offset is None:
+        layout = layout._replace(pages=list(layout.pages))
+        planes, whole = _paged_planes(layout, resources), _whole_pages(layout, file.is_mmstack)
+    elif key.shape == shape:
+        planes, whole = raw_planes(path, layout.offset, shape, key.dtype.newbyteorder(file.byteorder))
+    else:
+        layout = layout._replace(pages=list(file.series[layout.series]))
+        planes, whole = _paged_planes(layout, resources), _whole_pages(layout, False)
+    others = {Path(page.parent.filehandle.path) for page in layout.pages if page is not None} - {path.resolve()}
+    metadata = partial(tiff_metadata, file, layout.series, axes)
+    return Stack(
+        "TIFF", axes, shape, key.dtype, planes, (path, *sorted(others)), metadata, whole,
+        labels_are_sure=selection.axes is not None, image=layout.name,
+    )
