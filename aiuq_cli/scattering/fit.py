@@ -25,7 +25,10 @@ MIN_MOTION_SCORE = 5.0
 REDUCED_SHARE = 0.999  # of ΣA, in the talk's reduced q
 AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
-NOISE_KNOTS = 3
+NOISE_KNOTS = 6
+MAX_NOISE_MEMORY = 0.9
+BLUR_KEPT = 0.4  # the share of the fitted blur that the estimate takes on when it is within chance of zero
+BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that share rises to one
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 
 Span = tuple[int, int]  # the first ring, and the one after the last
@@ -141,16 +144,17 @@ def _climb(problem: Problem, setup: Setup, start: Array) -> tuple[Setup, Sandwic
 def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> tuple[Setup, Sandwich] | None:
     """Colour filters, codecs and scanners correlate the noise of neighbouring pixels, so B varies with q."""
     likelihood, x = setup.likelihood(problem), sandwich.point.x
-    q, terms = likelihood.rings.q, likelihood.noise_terms
-    basis = setup.noise_basis * hat_functions(q, np.linspace(q[0], q[-1], NOISE_KNOTS))
-    if len(q) <= NOISE_KNOTS or sandwich.departure((basis[:, :-1], sandwich.coordinate(NOISE))).score < AGREEMENT:
+    q, place, unit = likelihood.rings.q, likelihood.shared, setup.noise_basis
+    bends = hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
+    if len(q) < NOISE_KNOTS or sandwich.departure((unit * bends, sandwich.coordinate(NOISE))).score < AGREEMENT:
         return setup, sandwich
-    repeats = np.ones(len(x), int)
-    repeats[terms] = NOISE_KNOTS
-    upper = setup.upper.copy()
-    upper[terms] = 1e4
-    coloured = replace(setup, noise_basis=basis, lower=setup.lower.repeat(repeats), upper=upper.repeat(repeats))
-    return _climb(problem, coloured, x.repeat(repeats))
+    knots = q[np.linspace(0, len(q) - 1, min(NOISE_KNOTS, len(q) // 2)).round().astype(int)]
+    scale = np.interp(knots, q, problem.survey.structure[slice(*setup.span), 0])
+    basis = scale * hat_functions(np.log(q), np.log(knots))
+    noise = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [1e-6], [10]], len(knots))]
+    columns = np.array([x, setup.lower, setup.upper])
+    start, lower, upper = np.hstack([columns[:, :place], noise, columns[:, place + 1 :]])
+    return _climb(problem, replace(setup, noise_basis=basis, lower=lower, upper=upper), start)
 
 
 def _fit_span(problem: Problem, span: Span) -> tuple[Setup, Sandwich] | None:
@@ -178,7 +182,7 @@ def _shrink_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich) -> Ar
         return x
     error = sandwich.influence(slice(place, place + 1)).std(ddof=1) * np.sqrt(sandwich.dof + 1)
     shown = (x[place] + sandwich.inverse_information[place] @ sandwich.point.gradient) / error
-    kept = np.interp(shown, (2.0, 4.0), (0.25, 1.0))
+    kept = np.interp(shown, BLUR_SHOWN, (BLUR_KEPT, 1.0))
     if kept == 1:
         return x
     lower, upper = setup.lower.copy(), setup.upper.copy()

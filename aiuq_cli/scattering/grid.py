@@ -11,7 +11,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 
-TAPER = 0.4  # the share of each axis that the Tukey window tapers
+TAPER = 0.3  # the share of each axis that the Tukey window tapers
 MASK_TAPER = 0.08  # the width of the taper inside a mask's outline, as a share of the shorter side
 FIRST_RING = 4  # the window mixes the rings below with the frame's mean
 RELATIVE_RING_WIDTH = 0.08  # wider rings cost less, and this width costs no measurable precision
@@ -97,7 +97,16 @@ def make_window(shape: tuple[int, int], mask: Array | None) -> Array:
     return window / np.sqrt(np.mean(window**2))
 
 
-def window_spread(window: Array, aspect: float) -> float:
-    """The variance, per axis of q, of the mixing of modes by the window: Σ(Δw)² / Σw²."""
-    along_y, along_x = (np.sum(np.diff(window, axis=axis) ** 2) for axis in (0, 1))
-    return float((along_y / aspect**2 + along_x) / 2 / np.sum(window**2))
+def window_spread(window: Array, aspect: float, signal: Array, stride: int) -> float:
+    """The variance, per axis of q, of the mixing of modes by the window: Σ s (Δw)² / Σ s w².
+
+    Only particles under the window's slopes are affected, so pixels count by their moving variance s. It is
+    given for every `stride`-th pixel, and may be negative by chance.
+    """
+    rows, columns = (np.arange(stride // 2, size - 1, stride) for size in window.shape)
+    here, weights = window[np.ix_(rows, columns)], signal[: len(rows), : len(columns)]
+    along_y, along_x = window[np.ix_(rows + 1, columns)] - here, window[np.ix_(rows, columns + 1)] - here
+    slope, square = ((along_y / aspect) ** 2 + along_x**2) / 2, here**2
+    even = slope.sum() / square.sum()
+    total = (weights * square).sum()
+    return float(np.clip((weights * slope).sum() / total, 0, 3 * even) if total > 0 else even)

@@ -16,7 +16,7 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.profile import profile_bound
 from aiuq_cli.numerics.tails import t_critical
-from aiuq_cli.scattering.checks import BANDS, across_rings
+from aiuq_cli.scattering.checks import BANDS, across_lags, across_rings
 from aiuq_cli.scattering.fit import Fit, Problem
 from aiuq_cli.scattering.likelihood import Likelihood
 from aiuq_cli.scattering.sandwich import PROBES, covariance_of_sum
@@ -92,7 +92,9 @@ class SandwichUncertainty:
         for move, step in moves:
             check = across_rings(sandwich, step)
             covariance += np.interp(check.score, (CHANCE, 2 * CHANCE), (0, inflation)) * check.size**2 * np.outer(move, move)
-        return covariance
+        misfit = across_lags(sandwich)  # widens each bound by about the share of the MSD that the model misses
+        missed = np.interp(misfit.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * misfit.size**2
+        return covariance + missed * sum(np.outer(move, move) for move, _ in moves)
 
     def _quadratic(self, rows: Array) -> tuple[Array, Array]:
         """How far the bounds lie below and above the value at the maximum."""

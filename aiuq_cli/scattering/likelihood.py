@@ -1,6 +1,7 @@
 """The one likelihood: a sum over rings and time segments of Toeplitz Gaussian blocks.
 
 Its argument is x = (model parameters, blur if the exposure is not given, noise terms, log A of each ring).
+Noise that is coloured in q may last from frame to frame too, as a codec's does: B ρᵗ. Then ρ precedes its terms.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ def hat_functions(places: Array, knots: Array) -> Array:
 
 @dataclass(frozen=True)
 class RingPoint(Point):
-    """A point with each ring's share, in the ring's own coordinates: (shared parameters, probes, B, log A)."""
+    """A point with each ring's share, in the ring's own coordinates: (shared parameters, ρ, probes, B, log A)."""
 
     ring_information: Array  # (ring, a, b)
     jacobian: Array  # (ring, a, entry of x)
@@ -50,8 +51,13 @@ class Likelihood:
         return len(self.model.parameters) + (self.exposure is None)
 
     @property
+    def coloured(self) -> bool:
+        return self.noise_basis.shape[1] > 1
+
+    @property
     def noise_terms(self) -> slice:
-        return slice(self.shared, self.shared + self.noise_basis.shape[1])
+        start = self.shared + self.coloured
+        return slice(start, start + self.noise_basis.shape[1])
 
     @cached_property
     def _shutter(self) -> Shutter:
@@ -73,33 +79,34 @@ class Likelihood:
         """1 − f as recorded, shaped (ring, lag), and its derivatives along the shared parameters."""
         return recorded_decay(self.model, x[: self.shared], self.exposure, self.rings, self.wavevectors, self._shutter)
 
+    def noise_memory(self, x: Array) -> float:
+        return x[self.shared] if self.coloured else 0.0
+
     def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
         """For each kind of segment: the autocovariance, and its derivatives in the rings' coordinates."""
         decay, slopes = self.decay(x)
+        amplitude, noise = self.amplitude(x)[:, None] / 4, self.noise(x)[:, None]
+        lags, memory = np.arange(decay.shape[1]), self.noise_memory(x)
+        changes = [*(amplitude * slopes)]
+        if self.coloured:
+            changes.append(-noise / 4 * lags * memory ** (lags - 1).clip(0))
         if self.probed:
-            bumps = hat_functions(np.log(np.arange(decay.shape[1]).clip(1)), np.log(PROBE_LAGS)).T[:, None]
-            bumps[..., 0] = 0
+            bumps = hat_functions(np.log(lags.clip(1)), np.log(PROBE_LAGS)).T[:, None] * (lags > 0)
             remaining = np.maximum(1 - decay, 1e-300)
-            slopes = np.concatenate([slopes, -remaining * np.log(remaining) * bumps])
-        coupling, amplitude = self.rings.coupling, self.amplitude(x)[:, None] / 4
-        white = np.zeros_like(decay)
-        white[:, 0] = -1 / 4
+            changes.extend(-amplitude * remaining * np.log(remaining) * bumps)
+        changes.append(np.broadcast_to(-(memory**lags) / 4, decay.shape))
+        coupling = self.rings.coupling
         stack = np.concatenate(
-            [
-                amplitude * series_covariance(slopes, coupling, 0),
-                series_covariance(white, coupling, 0)[None],
-                amplitude * series_covariance(decay, coupling, 1)[None],
-            ]
+            [series_covariance(np.array(changes), coupling, 0), [amplitude * series_covariance(decay, coupling, 1)]]
         )
         levels = [stack]
         for _ in range(max(part.level for part in self.rings.segments)):
             levels.append(decimate_autocovariance(levels[-1]))
-        noise = self.noise(x)[:, None]
         cut = (levels[part.level][..., : part.grams.shape[-1]] for part in self.rings.segments)
         return [(directions[-1] + noise * directions[-2], directions) for directions in cut]
 
     def _jacobian(self, x: Array) -> Array:
-        count, shared, noise_terms = len(self.rings.q2), self.shared, self.noise_terms
+        count, shared, noise_terms = len(self.rings.q2), self.noise_terms.start, self.noise_terms
         jacobian = np.zeros((count, shared + self.probed * len(PROBE_LAGS) + 2, len(x)))
         jacobian[:, :shared, :shared] = np.eye(shared)
         jacobian[:, -2, noise_terms] = self.noise_basis

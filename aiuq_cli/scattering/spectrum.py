@@ -186,5 +186,8 @@ def transform_video(
     for _ in threaded_map(work, blocks, threads):
         pass
     saturated = _saturated_share(preview.values())
-    spread = window_spread(window, framing.aspect)
+    stride = max(1, min(shape) // 128)
+    sample = np.array([frame[stride // 2 :: stride, stride // 2 :: stride] for frame in preview.values()], np.float32)
+    sample -= sample.mean(axis=(1, 2), keepdims=True)
+    spread = window_spread(window, framing.aspect, sample.var(axis=0, ddof=1) - 0.9 * noise, stride)
     return Spectrum(modes, grid, brightness, spacing, spread, noise, saturated, _interlacing(seen.power))
