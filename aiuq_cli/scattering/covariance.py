@@ -35,7 +35,7 @@ def exposure_from_blur(model: Model, values: dict[str, Any], blur: Any) -> Any:
     An exposure e lowers the apparent MSD by about e^a, where a is the MSD's exponent at short times. The
     likelihood is smooth in that power, even at zero, so it is the one that is fitted.
     """
-    early, late = (model.msd(np.array([time]), values) for time in (0.02, 0.2))
+    early, late = (model.msd(np.array([time]), values) for time in (1e-4, 1e-3))
     return blur ** (1 / (np.log(late / early) / np.log(10) + 1e-3))
 
 

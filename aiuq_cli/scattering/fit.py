@@ -15,7 +15,7 @@ from aiuq_cli.numerics.scoring import Optimum, maximise
 from aiuq_cli.scattering.covariance import Wavevectors
 from aiuq_cli.scattering.likelihood import Likelihood, hat_functions
 from aiuq_cli.scattering.rings import Rings
-from aiuq_cli.scattering.sandwich import NOISE, PROBES, Sandwich
+from aiuq_cli.scattering.sandwich import NOISE, PROBES, Sandwich, covariance_of_sum
 from aiuq_cli.scattering.spectrum import CORE_SHARE
 from aiuq_cli.scattering.start import amplitudes, guess_parameters, parameter_bounds
 from aiuq_cli.scattering.survey import Survey
@@ -27,8 +27,8 @@ AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or t
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
 NOISE_KNOTS = 6
 MAX_NOISE_MEMORY = 0.9
-BLUR_KEPT = 0.4  # the share of the fitted blur that the estimate takes on when it is within chance of zero
-BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that share rises to one
+BLUR_WEIGHT = 0.5  # of the fit with blur, while the blur is within chance of zero
+BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that weight rises to one
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 
 Span = tuple[int, int]  # the first ring, and the one after the last
@@ -61,7 +61,7 @@ class Setup:
 class Fit:
     setup: Setup
     sandwich: Sandwich  # at the maximum
-    estimate: Array  # the maximum, but for a blur that the data do not show
+    estimate: Array  # see _averaged_over_blur
     core: int  # the ring after the last of the core
 
 
@@ -104,7 +104,7 @@ def start_of(problem: Problem, span: Span) -> tuple[Setup, Array]:
     theta = guess_parameters(model, rings.q2[core], survey.lags, structure[core], noise)
     wavevectors = Wavevectors.mixed(rings)
     amplitude = amplitudes(model, theta, wavevectors, survey.lags, structure, noise)
-    blur = np.array([[0.1], [1e-6], [1.0]])[:, : problem.exposure is None]
+    blur = np.array([[0.1], [1e-3], [1.0]])[:, : problem.exposure is None]
     columns = [
         np.vstack([theta, parameter_bounds(model, len(survey.gain))]),
         blur,
@@ -175,21 +175,25 @@ def _spans(rings: int, core: int) -> Iterator[Span]:
     yield from ((0, stop) for stop in dict.fromkeys((rings, (rings + core) // 2, core)))
 
 
-def _shrink_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich) -> Array:
-    """Blur trades off against the MSD's shape. So the estimate takes on blur only as far as the data show it."""
-    x, place = sandwich.point.x, likelihood.shared - 1
-    if likelihood.exposure is not None or x[place] <= setup.lower[place]:
-        return x
-    error = sandwich.influence(slice(place, place + 1)).std(ddof=1) * np.sqrt(sandwich.dof + 1)
-    shown = (x[place] + sandwich.inverse_information[place] @ sandwich.point.gradient) / error
-    kept = np.interp(shown, BLUR_SHOWN, (BLUR_KEPT, 1.0))
-    if kept == 1:
-        return x
-    lower, upper = setup.lower.copy(), setup.upper.copy()
-    lower[place] = upper[place] = max(kept * x[place], lower[place])
-    along = sandwich.inverse_information[place] / sandwich.inverse_information[place, place]
-    start = x + np.clip(along * (lower[place] - x[place]), -1, 1)
-    return maximise(likelihood, start, lower, upper, 0.01 * sandwich.discount).point.x
+def _averaged_over_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich) -> Array:
+    """A weighted mean of the fits with and without blur.
+
+    Blur trades off against the shape of the MSD, so fitting it multiplies the error when there is none. The fit
+    with blur takes over as the likelihood ratio comes to favour it. Intervals always allow for any blur.
+    """
+    best, place = sandwich.point, likelihood.shared - 1
+    if likelihood.exposure is not None or best.x[place] <= setup.lower[place]:
+        return best.x
+    inverse = sandwich.inverse_information[place]
+    variance = covariance_of_sum(sandwich.influence(slice(place, place + 1))).item()
+    if best.x[place] ** 2 > (3 * BLUR_SHOWN[1]) ** 2 * variance:
+        return best.x
+    upper, discount = setup.upper.copy(), max(variance / inverse[place], 1.0)
+    upper[place] = setup.lower[place]
+    start = best.x - np.clip(inverse / inverse[place] * best.x[place], -1, 1)
+    sharp = maximise(likelihood, start, setup.lower, upper, 0.003 * discount).point
+    shown = np.sqrt(2 * max(best.value - sharp.value, 0) / discount)
+    return sharp.x + np.interp(shown, BLUR_SHOWN, (BLUR_WEIGHT, 1.0)) * (best.x - sharp.x)
 
 
 def fit_rings(problem: Problem, q_range: str | tuple[float, float] = "auto") -> Fit:
@@ -200,7 +204,7 @@ def fit_rings(problem: Problem, q_range: str | tuple[float, float] = "auto") -> 
         found = _fit_span(problem, span)
         if found and (not automatic or span[1] == core or _outer_rings_agree(found[1], core)):
             setup, sandwich = found
-            return Fit(setup, sandwich, _shrink_blur(setup.likelihood(problem), setup, sandwich), core)
+            return Fit(setup, sandwich, _averaged_over_blur(setup.likelihood(problem), setup, sandwich), core)
     raise FitError(
         f"The fit of {problem.model.name} did not converge, so there is no answer. Try a simpler model, or"
         " another --q-range."

@@ -164,10 +164,14 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     variance = grid.ring_mean(_power(before).mean(axis=0, dtype=float))
     lasting = np.clip(1 - step_power * _reciprocal(2 * variance), 0.05, 1)
     weights = grid.per_mode(lasting * _reciprocal(step_power))
-    velocity, error = _drift(products, weights, grid)
+    velocity, _ = _drift(products, weights, grid)
 
-    turned = products.sum(axis=0) * np.exp(1j * (velocity[0] * grid.qx + velocity[1] * grid.qy))
-    covariance = grid.ring_mean(turned.real) / len(steps) + variance / len(steps)  # less the mean's bias
+    turn = np.exp(1j * (velocity[0] * grid.qx + velocity[1] * grid.qy))
+    covariance = (grid.ring_mean((products.sum(axis=0) * turn).real) + variance) / len(steps)
+    # Taking off the mean image took the mean of the signal too, which would overstate the phase. Put it back.
+    memory = grid.per_mode(np.clip(covariance * _reciprocal(variance), 0, 0.999))
+    in_mean = np.minimum((1 - memory**2) / _power(1 - memory * turn) / len(steps), 1) * grid.per_mode(variance)
+    velocity, error = _drift(products + np.outer(np.diff(np.r_[batches, len(steps)]), in_mean), weights, grid)
     scores = covariance * _reciprocal(variance) * np.sqrt(grid.counts * len(steps))
     motion_score = float((scores.cumsum() / np.sqrt(np.arange(1, rings + 1))).max())
     moving = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2)
