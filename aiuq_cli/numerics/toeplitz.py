@@ -19,11 +19,11 @@ from aiuq_cli.numerics.arrays import Array
 
 
 def fold(gram: Array) -> Array:
-    """K such that tr(Σ⁻¹G) = xᵀKx / x₀, from G shaped (..., n, n).
+    """K such that tr(Σ⁻¹G) = xᵀKx / x₀, made in place from G shaped (..., n, n).
 
     K[i, k] = C[i, k] − C[n − i, n − k], where C sums G down its diagonals and is zero at index n.
     """
-    sums = np.array(gram, dtype=float)
+    sums = gram
     for row in range(sums.shape[-1] - 2, -1, -1):
         sums[..., row, :-1] += sums[..., row + 1, 1:]
     for block in sums.reshape(-1, *sums.shape[-2:]):  # one at a time bounds the temporary copy

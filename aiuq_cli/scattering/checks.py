@@ -38,12 +38,21 @@ def across_rings(sandwich: Sandwich, step: Array) -> Check:
     return Check(departure.score, float(np.sqrt(np.average((contrasts[:, 1:] @ departure.estimate) ** 2, weights=information))))
 
 
-def across_lags(sandwich: Sandwich) -> Check:
-    """Whether the MSD wants a shape that the model cannot give."""
-    every = np.ones((sandwich.scores.shape[1], 1))
-    departure = sandwich.departure(*((every, sandwich.coordinate(place)) for place in range(PROBES.start + 1, PROBES.stop)))
+def _reshaping(sandwich: Sandwich, weights: Array, places: range) -> Check:
+    """Whether the MSD wants to change, around the lags of these probes, by these weights (ring, term)."""
+    departure = sandwich.departure(*((weights, sandwich.coordinate(place)) for place in places))
     information = sandwich.own_amplitude(sandwich.coordinate(PROBES))[1].sum()
     return Check(departure.score, float(np.sqrt(departure.estimate @ departure.information @ departure.estimate / information)))
+
+
+def across_lags(sandwich: Sandwich) -> Check:
+    """Whether the MSD wants a shape that the model cannot give."""
+    return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), range(PROBES.start + 1, PROBES.stop))
+
+
+def outer_rings(sandwich: Sandwich, outer: Array) -> Check:
+    """Whether these rings want an MSD of their own."""
+    return _reshaping(sandwich, 1.0 * outer[:, None], range(PROBES.start, PROBES.stop))
 
 
 def across_time(sandwich: Sandwich) -> Check:

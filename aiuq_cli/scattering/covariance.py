@@ -6,30 +6,23 @@ the wavevectors that the ring and the window mix. Lengths are in pixel widths an
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from aiuq_cli.models import Model
+from aiuq_cli.models.model import STEP, Axes, Model, Values
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.rings import Rings
 
-STEP = 1e-30  # of complex-step differentiation, which has no rounding error
-
-
-def natural_values(model: Model, theta: Array) -> dict[str, Any]:
-    """Parameter values from their fitted form, along the first axis of theta."""
-    pairs = zip(model.parameters, theta, strict=True)
-    return {parameter.name: np.exp(value) if parameter.logarithmic else value for parameter, value in pairs}
-
 
 def complex_steps(x: Array) -> Array:
-    """x with a step along each coordinate in turn, shaped (coordinate, direction, 1)."""
-    return (x[:, None] + 1j * STEP * np.eye(len(x)))[:, :, None]
+    """x with a step along each coordinate in turn, shaped (coordinate, direction, 1, 1)."""
+    return (x[:, None] + 1j * STEP * np.eye(len(x)))[:, :, None, None]
 
 
-def exposure_from_blur(model: Model, values: dict[str, Any], blur: Any) -> Any:
+def exposure_from_blur(model: Model, values: Values, blur: Any) -> Any:
     """The exposure, as a share of the frame interval, for a fitted `blur` between 0 and 1.
 
     An exposure e lowers the apparent MSD by about e^a, where a is the MSD's exponent at short times. The
@@ -66,7 +59,7 @@ class Shutter:
 
     def times(self, exposure: Any) -> Array:
         offset = np.where(self.lag == 0, np.abs(self.offset), self.offset)
-        return self.lag + exposure * offset + 1e-300  # 0 ** alpha has no derivative
+        return self.lag + exposure * offset + 1e-120  # 0 ** alpha has no derivative
 
     def average(self, values: Array) -> Array:
         near = len(self.near_weights)
@@ -91,11 +84,33 @@ class Wavevectors:
         return cls(q2, np.maximum(variance / (rings.q2 * q2), 1e-12))
 
     def decay(self, msd: Array, escape: Array | float = 0.0) -> tuple[Array, Array]:
-        """1 − f shaped (..., ring, time), and its derivative with respect to the MSD."""
+        """1 − f, and its derivative with respect to the MSD, for an MSD shaped (..., ring or 1, time)."""
         rate, dispersion = self.q2[:, None] / 4, self.dispersion[:, None]
-        growth = (rate * dispersion) * msd[..., None, :]
+        growth = (rate * dispersion) * msd
         decay = -np.expm1(np.log1p(growth) / -dispersion - escape)
         return decay, (1 - decay) * rate / (1 + growth)
+
+    def average(self, isf: Callable[[Array], Array]) -> Array:
+        """The mean of a function of q, shaped (ring, 1), by the two-point Gauss rule."""
+        q2, dispersion = self.q2[:, None], self.dispersion[:, None]
+        offset, tilt = np.sqrt(dispersion * (1 + dispersion)), np.sqrt(dispersion / (1 + dispersion))
+        inner, outer = (isf(np.sqrt(q2 * (1 + dispersion + side * offset))) for side in (-1, 1))
+        return (1 + tilt) / 2 * inner + (1 - tilt) / 2 * outer
+
+
+def rough_decay(model: Model, values: Values, wavevectors: Wavevectors, lags: Array) -> Array:
+    """1 − f with no blur or direction, shaped (..., ring, lag), for values shaped (..., 1, 1)."""
+    if model.isf:
+        return 1 - model.isf(np.sqrt(wavevectors.q2)[:, None], lags, **values)
+    return wavevectors.decay(model.msd(lags, values))[0]
+
+
+def _directed_msds(axes: Axes, values: Values, times: Array, rings: Rings) -> list[Array]:
+    """Twice the one-dimensional MSD along each of two directions that stand for a sector's."""
+    first, second = axes.msds(times, values)
+    angle, turn = rings.direction[:, None], np.sqrt(rings.direction_variance + rings.spread / rings.q2)[:, None]
+    weights = (np.cos(2 * (angle + side * turn - values.get("angle", 0))) for side in (-1, 1))
+    return [(first + second) + weight * (first - second) for weight in weights]
 
 
 def recorded_decay(
@@ -106,12 +121,18 @@ def recorded_decay(
     With no `exposure` given, the last entry of theta is the blur.
     """
     stepped = complex_steps(theta)
-    values = natural_values(model, stepped[: len(model.parameters)])
+    values = model.values(stepped[: len(model.parameters)])
     times = shutter.times(exposure_from_blur(model, values, stepped[-1]) if exposure is None else exposure)
-    msd = model.msd(times, values)
     escape = rings.spread * (rings.speed * shutter.lag) ** 2 / 2  # drift carries the sample out of the window
-    decay, slope = wavevectors.decay(msd[0].real, escape)
-    return shutter.average(decay), shutter.average(slope * (msd.imag / STEP)[:, None, :])
+    if isf := model.isf:
+        decays = shutter.average(1 - np.exp(-escape) * wavevectors.average(lambda q: isf(q, times, **values)))
+        return decays[0].real, decays.imag / STEP
+    msds = _directed_msds(model.axes, values, times, rings) if model.axes else [model.msd(times, values)]
+    decay, slopes = 0.0, 0.0
+    for msd in msds:
+        part, slope = wavevectors.decay(msd[0].real, escape)
+        decay, slopes = decay + part / len(msds), slopes + slope / (len(msds) * STEP) * msd.imag
+    return shutter.average(decay), shutter.average(slopes)
 
 
 def series_covariance(decay: Array, coupling: Array | None, constant: float) -> Array:

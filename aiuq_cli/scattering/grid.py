@@ -36,6 +36,11 @@ class Grid:
     def q2(self) -> Array:
         return self.qx**2 + self.qy**2
 
+    @property
+    def direction(self) -> Array:
+        """From −π/2 to π/2, since qx is never negative."""
+        return np.arctan2(self.qy, self.qx)
+
     def ring_mean(self, values: Array) -> Array:
         """Average the last axis, which runs over modes, within each ring."""
         return np.add.reduceat(values, self.starts[:-1], axis=-1) / self.counts
@@ -49,8 +54,18 @@ class Grid:
         kept = np.minimum(counts, most)
         spans = zip(self.starts, counts, kept, strict=False)
         index = np.concatenate([start + (np.arange(k) * 2 + 1) * count // (2 * k) for start, count, k in spans])
+        return replace(self._picked(index, kept), edges=self.edges[: len(kept) + 1]), index
+
+    def in_sectors(self, sectors: int) -> tuple[Grid, Array, Array]:
+        """The grid whose rings are the pieces that hold modes, those modes' indices, and each piece's ring."""
+        sector = np.minimum((self.direction / np.pi + 0.5) * sectors, sectors - 1).astype(int)
+        piece = self.per_mode(np.arange(len(self.counts))) * sectors + sector
+        index, (pieces, counts) = np.argsort(piece, kind="stable"), np.unique(piece, return_counts=True)
+        return self._picked(index, counts), index, pieces // sectors
+
+    def _picked(self, index: Array, counts: Array) -> Grid:
         picked = {name: getattr(self, name)[index] for name in ("qx", "qy", "row", "column")}
-        return replace(self, **picked, starts=np.r_[0, kept.cumsum()], edges=self.edges[: len(kept) + 1]), index
+        return replace(self, **picked, starts=np.r_[0, counts.cumsum()])
 
 
 def ring_spacing(shape: tuple[int, int], aspect: float) -> float:

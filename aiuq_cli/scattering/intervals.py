@@ -6,55 +6,23 @@ have a closed form, in which an unknown exposure ranges from none to full. Elsew
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.profile import profile_bound
 from aiuq_cli.numerics.tails import t_critical
-from aiuq_cli.scattering.checks import BANDS, across_lags, across_rings
-from aiuq_cli.scattering.fit import Fit, Problem
+from aiuq_cli.numerics.uncertainty import Bounds, Function, jacobian, variances
+from aiuq_cli.scattering.checks import BANDS, Check, across_lags, across_rings
+from aiuq_cli.scattering.fit import Fit
 from aiuq_cli.scattering.likelihood import Likelihood
+from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES, covariance_of_sum
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
 CHANCE = 2.0  # the score up to which rings disagree by chance
-
-Function = Callable[[Array], Array]  # of the parameters in fitted form; nearly linear, such as log MSD
-
-
-class Bounds(NamedTuple):
-    """A bound that the data do not give is infinite, and an estimate that they do not give is NaN."""
-
-    estimate: Array
-    lower: Array
-    upper: Array
-
-
-class Uncertainty(Protocol):
-    """What each method gives to the report."""
-
-    @property
-    def theta(self) -> Array: ...
-
-    def parameters(self, rows: Array) -> Bounds:
-        """Of rows @ theta: the parameters in the user's units, in fitted form."""
-
-    def curve(self, function: Function) -> Bounds: ...
-
-
-def jacobian(function: Function, theta: Array) -> Array:
-    """Shaped (value, parameter), by central differences."""
-    steps = 1e-5 * np.eye(len(theta))
-    return np.stack([(function(theta + step) - function(theta - step)) / 2e-5 for step in steps], axis=-1)
-
-
-def variances(rows: Array, covariance: Array) -> Array:
-    return np.maximum(np.einsum("va,ab,vb->v", rows, covariance, rows), 0)
 
 
 @dataclass(frozen=True)
@@ -62,7 +30,7 @@ class SandwichUncertainty:
     problem: Problem
     fit: Fit
     level: float
-    extremes: list[tuple[Array, bool]]  # where profiles ended, and whether open; filled by `parameters`
+    extremes: list[tuple[Array, bool]] = field(default_factory=list)  # where profiles ended, and whether open
 
     @property
     def _count(self) -> int:
@@ -79,22 +47,42 @@ class SandwichUncertainty:
     @cached_property
     def _covariance(self) -> Array:
         """Of the parameters, and of the blur if it was fitted."""
-        return covariance_of_sum(self.fit.sandwich.influence(slice(self._count + (self.problem.exposure is None))))
+        sandwich, shared = self.fit.sandwich, slice(self._likelihood.shared)
+        inverse, prior = sandwich.inverse_information[shared], self._likelihood.prior_precision(len(sandwich.free))
+        return covariance_of_sum(sandwich.influence(shared)) + self.fit.setup.prior_weight * inverse @ prior @ inverse.T
+
+    def _disagreement(self) -> Array:
+        """Bands of rings that disagree each count as a sample. A misfit widens each bound by about its size."""
+        sandwich, model = self.fit.sandwich, self.problem.model
+        shapes = [place for place, parameter in enumerate(model.parameters) if not parameter.kind.length]
+        moves = [model.scaling, *np.eye(self._count)[shapes]]
+        inflation = (t_critical(self.level, BANDS - 1) / self._critical) ** 2 / (BANDS - 1)
+        misfit = across_lags(sandwich) if model.roughness is None else Check(0, 0)
+        missed = np.interp(misfit.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * misfit.size**2
+        covariance = np.zeros((self._count, self._count))
+        for move, place in zip(moves, (PROBES, *shapes), strict=True):
+            check = across_rings(sandwich, sandwich.coordinate(place))
+            between = np.interp(check.score, (CHANCE, 2 * CHANCE), (0, inflation)) * check.size**2
+            covariance += (between + missed) * np.outer(move, move)
+        return covariance
 
     @cached_property
-    def disagreement(self) -> Array:
-        """The covariance that is added where bands of rings disagree, as if each were a sample of its own."""
-        sandwich, parameters = self.fit.sandwich, self.problem.model.parameters
-        moves = [(np.array([p.kind == "area" for p in parameters]) * 1.0, sandwich.coordinate(PROBES))]
-        moves += [(np.eye(self._count)[i], sandwich.coordinate(i)) for i, p in enumerate(parameters) if p.kind != "area"]
-        inflation = (t_critical(self.level, BANDS - 1) / self._critical) ** 2 / (BANDS - 1)
-        covariance = np.zeros((self._count, self._count))
-        for move, step in moves:
-            check = across_rings(sandwich, step)
-            covariance += np.interp(check.score, (CHANCE, 2 * CHANCE), (0, inflation)) * check.size**2 * np.outer(move, move)
-        misfit = across_lags(sandwich)  # widens each bound by about the share of the MSD that the model misses
-        missed = np.interp(misfit.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * misfit.size**2
-        return covariance + missed * sum(np.outer(move, move) for move, _ in moves)
+    def _widening(self) -> Array:
+        """The covariance that chance over time does not show.
+
+        Where particles differ, those in view are a sample of them. Tracking N particles over n frames would give
+        log MSD a variance of 1 / (N n), and so the variance that was found gives a count, which errs low.
+        """
+        sandwich, model = self.fit.sandwich, self.problem.model
+        information = sandwich.own_amplitude(sandwich.coordinate(PROBES))[1].sum()
+        particles = max(1.0, information / sandwich.discount / len(self.problem.rings.frames))
+        values = model.values(self.theta)
+        scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
+        return self._disagreement() + np.diag(scatter) / particles
+
+    @property
+    def covariance(self) -> Array:
+        return self._covariance[: self._count, : self._count] + self._widening
 
     def _quadratic(self, rows: Array) -> tuple[Array, Array]:
         """How far the bounds lie below and above the value at the maximum."""
@@ -116,7 +104,7 @@ class SandwichUncertainty:
 
     def _bounds(self, function: Function, rows: Array, below: Array, above: Array) -> Bounds:
         estimate, centre = function(self.theta), function(self.fit.sandwich.point.x[: self._count])
-        extra = self._critical * np.sqrt(variances(rows, self.disagreement))
+        extra = self._critical * np.sqrt(variances(rows, self._widening))
         lower, upper = centre - np.hypot(below, extra), centre + np.hypot(above, extra)
         return Bounds(estimate, np.minimum(lower, estimate), np.maximum(upper, estimate))
 
@@ -137,17 +125,19 @@ class SandwichUncertainty:
     def _likelihood(self) -> Likelihood:
         return self.fit.setup.likelihood(self.problem)
 
-    def parameters(self, rows: Array) -> Bounds:
+    def parameters(self, rows: Array, wanted: slice) -> Bounds:
+        rows, setup = rows[wanted], self.fit.setup
+        x, lower, upper = (values[: self._count][wanted] for values in (self.fit.sandwich.point.x, setup.lower, setup.upper))
         below, above = self._quadratic(rows)
-        x, setup, count = self.fit.sandwich.point.x[: self._count], self.fit.setup, self._count
-        walled = (x - below <= setup.lower[:count]) | (x + above >= setup.upper[:count])
-        for index in np.flatnonzero((np.maximum(below, above) > QUADRATIC) | walled):
+        for index in np.flatnonzero((np.maximum(below, above) > QUADRATIC) | (x - below <= lower) | (x + above >= upper)):
             below[index] = self._profile(-rows[index], below[index])
             above[index] = self._profile(rows[index], above[index])
         bounds = self._bounds(lambda theta: rows @ theta, rows, below, above)
-        lost = np.isinf(below) & np.isinf(above)
-        lost |= (self.theta <= setup.lower[:count] + 1e-6) | (self.theta >= setup.upper[:count] - 1e-6)
-        return bounds._replace(estimate=np.where(lost, np.nan, bounds.estimate))
+        logarithmic = np.array([parameter.kind.logarithmic for parameter in self.problem.model.parameters])[wanted]
+        ran_away = logarithmic & ((x <= lower + 1e-6) | (x >= upper - 1e-6))
+        lost = ran_away | (np.isinf(below) & np.isinf(above))
+        ends = [np.where(logarithmic | ((lower < end) & (end < upper)), end, side * np.inf) for end, side in zip(bounds[1:], (-1, 1), strict=True)]
+        return Bounds(np.where(lost, np.nan, bounds.estimate), *ends)
 
     def curve(self, function: Function) -> Bounds:
         x = self.fit.sandwich.point.x[: self._count]

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from aiuq_cli.models import Model
+from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Point
-from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, fold, innovation_scores
+from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, innovation_scores
 from aiuq_cli.scattering.covariance import Shutter, Wavevectors, recorded_decay, series_covariance
 from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
 
@@ -42,6 +42,7 @@ class Likelihood:
     exposure: float | None  # a share of the frame interval, or None to fit it
     wavevectors: Wavevectors
     noise_basis: Array  # (ring, term): B = noise_basis @ noise terms
+    prior_weight: float = 1.0  # of the model's roughness; it offsets how far the likelihood overstates the data
     amplitude_from_power: bool = False  # the published A = |2 × power − B|; x then holds no log A
     probed: bool = False  # adds coordinates that scale the MSD around each of PROBE_LAGS, to test the fit
 
@@ -62,10 +63,6 @@ class Likelihood:
     @cached_property
     def _shutter(self) -> Shutter:
         return Shutter.make(self.rings.longest_lag + 2)
-
-    @cached_property
-    def _folded(self) -> list[Array]:
-        return [fold(part.grams.sum(axis=1, dtype=float)) for part in self.rings.segments]
 
     def noise(self, x: Array) -> Array:
         return self.noise_basis @ x[self.noise_terms]
@@ -117,11 +114,12 @@ class Likelihood:
             jacobian[:, -1, noise_terms.stop :] = np.eye(count)
         return jacobian
 
+    @np.errstate(all="ignore")  # a formula that overflows ends as LinAlgError, and the step is refused
     def __call__(self, x: Array) -> RingPoint:
         jacobian = self._jacobian(x)
         value, gradient = 0.0, np.zeros(jacobian.shape[:2])
         information = np.zeros((*gradient.shape, gradient.shape[1]))
-        parts = zip(self.rings.segments, self._folded, self._covariances(x), strict=True)
+        parts = zip(self.rings.segments, self.rings.folded, self._covariances(x), strict=True)
         for part, folded, (autocovariance, directions) in parts:
             gaussian = ToeplitzGaussian(autocovariance, self.rings.series * part.counts.sum())
             deviance, by_lag = gaussian.deviance(folded)
@@ -130,7 +128,13 @@ class Likelihood:
             information += part.sign * gaussian.information(directions)
         flat = jacobian.reshape(-1, len(x))
         total = flat.T @ (information @ jacobian).reshape(flat.shape)
-        return RingPoint(x, value, gradient.ravel() @ flat, total, information, jacobian)
+        prior = self.prior_precision(len(x))
+        value, slope = value - x @ prior @ x / 2, gradient.ravel() @ flat - prior @ x
+        return RingPoint(x, value, slope, total + prior, information, jacobian)
+
+    def prior_precision(self, size: int) -> Array:
+        roughness = np.zeros((0, 0)) if self.model.roughness is None else self.model.roughness
+        return self.prior_weight * np.pad(roughness, (0, size - len(roughness)))
 
     def batch_scores(self, x: Array) -> Array:
         """The share of the gradient that each batch of frames gives, shaped (batch, ring, a)."""

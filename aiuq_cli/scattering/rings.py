@@ -14,12 +14,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.numerics.toeplitz import fold
 from aiuq_cli.scattering.spectrum import Spectrum
 from aiuq_cli.scattering.survey import Survey
 
@@ -44,9 +46,12 @@ class Segments:
 class Rings:
     """Wavevectors are in radians per pixel width, and times in frames."""
 
+    ring: Array  # the survey's ring that each row is, or is a sector of
     edges: Array  # (ring, 2)
     q2: Array  # the mean of q² in each ring
     q2_variance: Array
+    direction: Array  # the mean angle of q, from +x toward +y; of use when rings are cut into sectors
+    direction_variance: Array
     series: Array  # twice the number of modes
     coupling: Array | None  # the mean of cos(q·v) if the series are frame differences, else None
     power: Array  # the mean of |mode|² in the series
@@ -59,6 +64,11 @@ class Rings:
     def q(self) -> Array:
         return np.sqrt(self.q2)
 
+    @cached_property
+    def folded(self) -> list[Array]:
+        """All that the likelihood needs of each kind of segment."""
+        return [fold(part.grams.sum(axis=1, dtype=float)) for part in self.segments]
+
     @property
     def longest_lag(self) -> int:
         """The longest lag of the undecimated series that any segment depends on."""
@@ -68,7 +78,8 @@ class Rings:
         return max(spans)
 
     def __getitem__(self, rings: slice) -> Rings:
-        picked = {name: getattr(self, name)[rings] for name in ("edges", "q2", "q2_variance", "series", "power")}
+        names = ("ring", "edges", "q2", "q2_variance", "direction", "direction_variance", "series", "power")
+        picked = {name: getattr(self, name)[rings] for name in names}
         return replace(
             self,
             **picked,
@@ -114,7 +125,7 @@ def _pieces(length: int, segment: int, level: int = 0) -> Iterator[_Piece]:
         yield from _pieces(_decimated_length(length), segment, level + 1)
 
 
-def _stretches(usable: Array, differenced: bool) -> list[range]:
+def stretches(usable: Array, differenced: bool) -> list[range]:
     """The frames of each run of usable steps. A difference belongs to its later frame."""
     changes = np.flatnonzero(np.diff(np.r_[False, usable, False])).reshape(-1, 2)
     return [range(first + differenced, last + 1) for first, last in changes]
@@ -137,19 +148,22 @@ def _series(modes: Array, stretch: range, gain: Array, turn: Array | None, diffe
 
 
 def reduce_rings(
-    spectrum: Spectrum, found: Survey, differenced: bool, segment: int = SEGMENT, threads: int = 1
+    spectrum: Spectrum, found: Survey, differenced: bool, segment: int = SEGMENT, sectors: int = 1, threads: int = 1
 ) -> Rings:
-    """Reduce every ring, correcting what the survey found. `segment` is a multiple of DECIMATION."""
-    grid, velocity = spectrum.grid, found.removed_velocity
-    stretches = _stretches(found.usable, differenced)
+    """Reduce every ring, correcting what the survey found. `segment` is a multiple of DECIMATION.
+
+    With `sectors`, each ring is cut by direction, and every piece counts as a ring from here on.
+    """
+    (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), found.removed_velocity
+    runs = stretches(found.usable, differenced)
     plan: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)
-    for number, stretch in enumerate(stretches):
+    for number, stretch in enumerate(runs):
         for level, sign, start, length in _pieces(len(stretch), segment):
             plan[level, sign, length].append((number, start))
     segments = []
     for (level, sign, length), places in plan.items():
         stride = DECIMATION**level
-        firsts = np.array([stretches[number].start + (start + 2) * stride - 2 for number, start in places])
+        firsts = np.array([runs[number].start + (start + 2) * stride - 2 for number, start in places])
         counts = np.bincount(np.arange(len(places)) * min(MAX_GROUPS, len(places)) // len(places))
         frames = firsts[counts.cumsum() - 1 - counts // 2, None] + stride * np.arange(length)
         grams = np.zeros((len(grid.counts), len(counts), length, length), np.float32)
@@ -159,7 +173,8 @@ def reduce_rings(
     def reduce(ring: int) -> None:
         span = slice(grid.starts[ring], grid.starts[ring + 1])
         phase = turn[span] if velocity.any() else None
-        pyramids = [[_series(spectrum.modes[:, span], s, found.gain, phase, differenced)] for s in stretches]
+        modes = spectrum.modes[:, span] if sectors == 1 else spectrum.modes.take(order[span], axis=1)
+        pyramids = [[_series(modes, s, found.gain, phase, differenced)] for s in runs]
         for part, places in zip(segments, plan.values(), strict=True):
             groups = np.repeat(np.arange(len(part.counts)), part.counts)
             for group, (number, start) in zip(groups, places, strict=True):
@@ -171,17 +186,20 @@ def reduce_rings(
 
     for _ in threaded_map(reduce, range(len(grid.counts))[::-1], threads):
         pass
-    q2 = grid.ring_mean(grid.q2)
+    q2, direction = grid.ring_mean(grid.q2), grid.ring_mean(grid.direction)
     total = sum(np.einsum("rstt->r", part.grams, dtype=float) for part in segments if part.level == 0)
     return Rings(
-        edges=np.stack([grid.edges[:-1], grid.edges[1:]], axis=1),
+        ring=ring_numbers,
+        edges=grid.edges[ring_numbers[:, None] + [0, 1]],
         q2=q2,
         q2_variance=grid.ring_mean((grid.q2 - grid.per_mode(q2)) ** 2),
+        direction=direction,
+        direction_variance=grid.ring_mean((grid.direction - grid.per_mode(direction)) ** 2),
         series=2.0 * grid.counts,
         coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
-        power=total / (grid.counts * sum(map(len, stretches))),
+        power=total / (grid.counts * sum(map(len, runs))),
         spread=spectrum.spread,
         speed=float(np.hypot(*velocity)),
-        frames=np.concatenate(stretches),
+        frames=np.concatenate(runs),
         segments=tuple(segments),
     )

@@ -30,6 +30,7 @@ class Framing:
     windowed: bool = True  # False gives the published method's plain transform and rings
     aspect: float = 1.0  # a pixel's height over its width
     reach: float | None = None  # the highest q to keep; None keeps what the preview finds to carry signal
+    max_values: int = MAX_VALUES
 
 
 @dataclass(frozen=True)
@@ -137,10 +138,10 @@ def _interlacing(power: Array) -> float:
     return float(nyquist / beside) if beside > 0 else 1.0
 
 
-def _largest_ring(counts: Array, frames: int) -> int:
-    """The most modes that a ring may keep within MAX_VALUES."""
+def _largest_ring(counts: Array, modes: float) -> int:
+    """The most that a ring may keep if all together are to keep no more than `modes`."""
     sizes = range(MIN_RING_MODES, max(counts.max(), MIN_RING_MODES) + 1)
-    fitting = bisect(sizes, MAX_VALUES / frames, key=lambda size: np.minimum(counts, size).sum())
+    fitting = bisect(sizes, modes, key=lambda size: np.minimum(counts, size).sum())
     return sizes[max(fitting - 1, 0)]
 
 
@@ -170,7 +171,7 @@ def transform_video(
         rings = _rings_with_signal(grid, power, noise, seen.frames)
     else:
         rings = max(1, int(np.searchsorted(grid.edges, framing.reach)))
-    grid, _ = grid.thinned(_largest_ring(grid.counts[:rings], len(frames)), rings)
+    grid, _ = grid.thinned(_largest_ring(grid.counts[:rings], framing.max_values / len(frames)), rings)
 
     transform = FrameTransform(window, padded, int(grid.column.max()) + 1)
     where = grid.column * padded[0] + grid.row

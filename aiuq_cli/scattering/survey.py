@@ -9,15 +9,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aiuq_cli.errors import FitError
+from aiuq_cli.errors import FitError, UsageError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.grid import Grid
-from aiuq_cli.scattering.spectrum import Spectrum
+from aiuq_cli.scattering.spectrum import CORE_SHARE, Spectrum
 
 PROBE_VALUES = 2_000_000  # modes × frames in the sample
 PROBE_MODES = 64  # the most from one ring
 DRIFT_BATCHES = 16
 MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: one still video in twenty
+MIN_CORE_RINGS = 6
+MIN_MOTION_SCORE = 5.0
+REDUCED_SHARE = 0.999  # of ΣA, in the talk's reduced q
+
+Span = tuple[int, int]  # the first ring in use, and the one after the last
+QRange = str | tuple[float, float]  # auto, all, reduced, or two values in radians per pixel width
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,40 @@ class Survey:
     fading: float  # the share of the signal's amplitude that is lost by the end, or 0
     velocity: Array  # (x, y) in pixel widths a frame
     velocity_error: Array
+    q: Array
+    power: Array  # of a mode of each ring, with the static image
     moving: Array  # each ring's variance that outlasts one frame, summed over its modes
     motion_score: float  # standard errors by which frames resemble their neighbours
-    noise: float  # see Spectrum
+    noise: float  # these three are the spectrum's
+    saturated: float
+    interlacing: float
     lags: Array
     structure: Array  # D(q, t) shaped (ring, lag), with the drift removed
+
+    def require_motion(self) -> None:
+        if not self.motion_score > MIN_MOTION_SCORE:
+            raise FitError(
+                "No motion stands out from the noise: the sample is still or empty, or it moves so fast that no"
+                " frame resembles the next. Check the focus and the contrast, or raise the frame rate."
+            )
+
+    @property
+    def core(self) -> int:
+        """The number of rings that hold most of the moving variance, where artefacts cannot outvote it."""
+        share = self.moving.cumsum()
+        return min(len(share), max(MIN_CORE_RINGS, 1 + int(np.searchsorted(share, CORE_SHARE * share[-1]))))
+
+    def named_span(self, q_range: QRange) -> Span:
+        """The rings for any choice but auto."""
+        if q_range == "reduced":
+            share = np.abs(self.power - self.power[-1]).cumsum()
+            return 0, max(2, 1 + int(np.searchsorted(share, REDUCED_SHARE * share[-1])))
+        if isinstance(q_range, str):
+            return 0, len(self.q)
+        first, stop = np.searchsorted(self.q, q_range)
+        if stop - first < 2:
+            raise UsageError(f"--q-range holds fewer than two rings. This video's start at {self.q[0]:.3g} /px.")
+        return int(first), int(stop)
 
     def uncorrected(self) -> Survey:
         """The survey for a method that leaves every fault in."""
@@ -156,6 +191,7 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     flicker, fading = _illumination(np.log(amplitude), spectrum.brightness, usable)
     gain = amplitude / amplitude.mean() if flicker or fading else np.ones(frames)
 
+    power = grid.ring_mean(_power(probe).mean(axis=0, dtype=float))
     probe *= (1 / gain).astype(np.float32)[:, None]
     probe -= probe[steps].mean(axis=0)
     before = probe[steps]
@@ -178,7 +214,7 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     drifting = np.hypot(*(velocity / error)) > MIN_DRIFT_SCORE
     lags, structure = _structure(probe, grid, usable, velocity * drifting)
     return Survey(
-        blank, repeated, jumps, usable, gain, flicker, fading, velocity, error, moving, motion_score, spectrum.noise, lags, structure
+        blank, repeated, jumps, usable, gain, flicker, fading, velocity, error, np.sqrt(grid.ring_mean(grid.q2)), power, moving, motion_score, spectrum.noise, spectrum.saturated, spectrum.interlacing, lags, structure
     )
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import ValidationError
 
 from aiuq_cli.errors import UsageError
+from aiuq_cli.formula import is_python
 from aiuq_cli.settings.fields import nearest, plain_key
 from aiuq_cli.settings.schema import Settings
 
@@ -97,7 +98,16 @@ def read_config(path: Path) -> Entries:
     entries, seen = {}, set[int]()
     for name, (line, node) in _pairs(root, path, True).items():
         if (value := _plain(node, path, seen)) is not None:
-            entries[name] = Entry(_beside(path, value) if name in PATH_KEYS else value, f"{path}, line {line}: {name}")
+            is_path = name in PATH_KEYS or is_python(value)
+            entries[name] = Entry(_beside(path, value) if is_path else value, f"{path}, line {line}: {name}")
+    return entries
+
+
+def without_python(entries: Entries) -> Entries:
+    """For settings that came with the data or with a stored result, which must never run code."""
+    for entry in entries.values():
+        if is_python(entry.value):
+            raise UsageError(f"{entry.place} would run Python, which only an option or a config that you name may do.")
     return entries
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -149,6 +151,33 @@ def _parameter_values(value: object) -> object:
     return {name.strip(): text for name, _, text in pairs}
 
 
+def _span(value: object) -> tuple[float, float]:
+    """LOW:HIGH, where an end may be left open."""
+    items = _items(value, ":")
+    if len(items) != 2:
+        raise ValueError(f"{value!r} is not LOW:HIGH.")
+    ends = zip(items, (-math.inf, math.inf), strict=True)
+    low, high = (default if item in ("", "None") or item.endswith("inf") else units.parse_number(item) for item, default in ends)
+    if not low < high:
+        raise ValueError(f"{value!r} is empty.")
+    return low, high
+
+
+def _code(value: object) -> str | Callable[..., Any]:
+    if not (isinstance(value, str) or callable(value)):
+        raise ValueError(f"{value!r} is not a formula, or FILE.py:FUNCTION.")
+    return value
+
+
+def _segment(value: object) -> int:
+    if str(value).strip().casefold() == "exact":
+        return EXACT
+    if not str(value).isdecimal() or int(str(value)) % 8 or int(str(value)) < 16:
+        raise ValueError(f"{value!r} is neither exact nor a multiple of 8 from 16 up.")
+    return int(str(value))
+
+
+EXACT = 8_000_000  # a segment longer than any video
 _AS_TEXT = PlainSerializer(str)
 
 Number = Annotated[float, BeforeValidator(_number)]
@@ -159,6 +188,12 @@ Level = Annotated[Number, AfterValidator(_level)]
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Values = Annotated[dict[str, Number], BeforeValidator(_parameter_values)]
+Span = Annotated[tuple[float, float], PlainValidator(_span), PlainSerializer(lambda ends: "{!r}:{!r}".format(*ends))]
+Spans = Annotated[dict[str, Span], BeforeValidator(_parameter_values)]
+Code = Annotated[str | Callable[..., Any], PlainValidator(_code), _AS_TEXT]
+Segment = Annotated[int, PlainValidator(_segment), PlainSerializer(lambda value: "exact" if value == EXACT else value)]
+LengthError = Annotated[float, *_quantity(replace(units.LENGTH, limits=(0, 1e4)))]
+TemperatureError = Annotated[float, *_quantity(units.TEMPERATURE_STEP)]
 Length = Annotated[float, *_quantity(units.LENGTH)]
 Interval = Annotated[float, *_quantity(units.INTERVAL)]
 IntervalOrPlayback = Annotated[float | str, *_quantity(units.INTERVAL, "playback")]

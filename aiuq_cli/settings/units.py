@@ -126,6 +126,7 @@ LENGTH = Dimension("um", "0.1um or 100nm", _scaled(LENGTHS_UM), (1e-4, 1e4))
 INTERVAL = Dimension("s", "20ms or 50fps", _interval, (1e-8, 1e6))
 DURATION = Dimension("s", "5ms or 2min", _scaled(TIMES_S), (0, 1e9))
 TEMPERATURE = Dimension("K", "25C or 298K", _temperature, (150, 1500))
+TEMPERATURE_STEP = Dimension("K", "0.5K", _scaled(dict.fromkeys(_KELVINS_AT_ZERO, 1.0)), (0, 100))
 VISCOSITY = Dimension("Pa.s", "1mPa.s or 0.89cP", _scaled(_VISCOSITIES_PA_S), (1e-6, 1e12))
 SIZE = Dimension("B", "500MB or 2GB", _scaled(_spellings(
     {1: "b", 1e3: "k kb", 1e6: "m mb", 1e9: "g gb", 1e12: "t tb", 2**10: "kib", 2**20: "mib", 2**30: "gib"}

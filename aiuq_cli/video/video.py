@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Video:
     colour: int | None
     roi: Rectangle
     calibration: Calibration
+    cut_off: InputError | None
     obstacle: InputError | UsageError | None  # why these frames cannot be analysed
 
     @property
@@ -70,6 +71,11 @@ class Video:
                 if plane.shape[:2] != self.stack.shape[:2]:
                     raise InputError(f"{self.path} mixes frames of different sizes.")
                 yield self._binned(self._grey(self._cut(plane)))
+
+    def whole_frame(self, row: int) -> Array:
+        with reading(self.path):
+            (plane,) = self.stack.planes([int(self.planes[row])])
+        return self._grey(plane)
 
     def mask(self) -> Array | None:
         """True where a pixel is used."""
@@ -203,8 +209,8 @@ def select(path: Path, stack: Stack, settings: VideoSettings) -> Video:
     roi = _rectangle(path, stack, settings.roi)
     shape = roi.height // settings.bin, roi.width // settings.bin
     unfit = _unfit(path, stack, len(frames), shape, calibration.uneven)
-    obstacle = _cut_off(path, stack, planes, frames) or unfit or question
-    return Video(path, stack, settings, frames, planes[frames], colour, roi, calibration, obstacle)
+    cut_off = _cut_off(path, stack, planes, frames)
+    return Video(path, stack, settings, frames, planes[frames], colour, roi, calibration, cut_off, cut_off or unfit or question)
 
 
 @contextmanager
@@ -216,4 +222,5 @@ def open_video(source: Path | Array, settings: VideoSettings) -> Iterator[Video]
             from aiuq_cli.video.arrays import array_stack
 
             path = Path("array")
-            yield select(path, array_stack(path, lambda: source, None, settings, "array"), settings)
+            stack = array_stack(path, lambda: source, None, settings, "array")
+            yield select(path, replace(stack, files=()), settings)

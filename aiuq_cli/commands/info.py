@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+from typing import Any
+
+from aiuq_cli.commands.options import Call, VideoPath, with_settings
+from aiuq_cli.report.text import printable, size, table
+from aiuq_cli.settings.schema import AnalysisSettings
+
+
+def _lines(info: dict[str, Any]) -> Iterator[str]:
+    video, file, timing, job = info["video"], info["file"], info["timing"], info["job"]
+
+    def known(name: str, key: str, unit: str) -> str:
+        return "unknown" if video[key] is None else f"{video[key]:.6g} {unit} ({video['sources'][name]})"
+
+    rows = [
+        ("format", file["format"] + f", image {file['image']}" * bool(file["image"])),
+        ("axes", f"{' '.join(f'{label}{count}' for label, count in file['axes'])}, {file['type']}"),
+        ("chosen", f"{video['frames']} frames of {video['width']} × {video['height']}"),
+        ("pixel size", known("pixel_size", "pixel_size_um", "um")),
+        *([("pixel height", known("pixel_size", "pixel_height_um", "um"))] if "pixel_height_um" in video else []),
+        ("frame interval", known("frame_interval", "frame_interval_s", "s")),
+        ("exposure", known("exposure", "exposure_s", "s")),
+    ]
+    if rate := file["playback_fps"]:
+        rows.append(("playback rate", f"{rate:.6g} fps, used only with --frame-interval playback"))
+    stamps = "steps from {shortest_s:.4g} to {longest_s:.4g} s, jitter {jitter:.1%}" if timing["stamps"] else "no time stamps"
+    rows.append(("timing", f"{stamps.format(**timing)}; {len(timing['gaps_after'])} gaps"))
+    rows.append(("job", f"{size(file['bytes'])} on disk, {job['pixels'] / 1e6:.3g} million pixels, at most {size(job['memory_bytes'])} of memory"))
+    yield from (printable(file["path"]), *table(rows))
+    yield from (printable("Warning ({code}): {message}".format(**warning)) for warning in info["warnings"])
+    if info["obstacle"]:
+        yield f"Before a fit: {printable(info['obstacle'])}"
+
+
+@with_settings(AnalysisSettings)
+def command(video: VideoPath, call: Call[AnalysisSettings]) -> None:
+    """No pixels are analysed, and nothing is written."""
+    from aiuq_cli.pipeline.info import video_info
+
+    info = video_info(video, call.settings)
+    call.show(info, _lines(info))

@@ -1,0 +1,122 @@
+"""What a model is. Lengths are in pixel widths and times in frames, and NumPy is imported on use.
+
+MSD is the two-dimensional mean squared displacement. Unless a model has an `isf` of its own,
+f(q, t) = exp(−q² MSD(t) / 4). Formulas take complex arguments, because they are differentiated by complex step.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from aiuq_cli.lazy import OnFirstUse
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from aiuq_cli.numerics.arrays import Array
+else:
+    np = OnFirstUse("numpy")
+
+STEP = 1e-30  # of complex-step differentiation, which has no rounding error
+
+Values = Mapping[str, Any]
+
+
+class Kind(NamedTuple):
+    """A dimension, as powers of length and time, with bounds wider than anything that a video can show."""
+
+    length: int
+    time: int
+    bounds: tuple[float, float]
+    logarithmic: bool = True  # whether the logarithm is what is fitted
+    factor: float = 1.0  # from the value that is fitted to the one that is reported
+    unit: str = ""
+
+
+AREA = Kind(2, 0, (1e-9, 1e9))
+DIFFUSIVITY = Kind(2, -1, (1e-9, 1e9))
+SPEED = Kind(1, -1, (1e-5, 1e4))
+TIME = Kind(0, 1, (0.1, 1e6))
+EXPONENT = Kind(0, 0, (0.02, 2.0), logarithmic=False)
+SHARE = Kind(0, 0, (0.0, 1.0), logarithmic=False)
+ANGLE = Kind(0, 0, (-math.pi, math.pi), logarithmic=False, factor=180 / math.pi, unit="deg")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`guesses` are tried as starts. Those that hold a length are relative to each other."""
+
+    name: str
+    kind: Kind
+    guesses: tuple[float, ...] = (1.0,)
+    per_time: str | None = None  # the exponent by whose power of time it is divided
+    scatter: Callable[[Values], float] | None = None  # its variance, as fitted, from one particle to the next
+
+    def fitted(self, value: float) -> float:
+        return math.log(value) if self.kind.logarithmic else value
+
+    def unit(self, length: str, time: str) -> str:
+        above = {0: "", 1: length, 2: f"{length}^2"}[self.kind.length] + time * (self.kind.time > 0)
+        below = f"/{time}^{self.per_time}" if self.per_time else f"/{time}" * (self.kind.time < 0)
+        return above + below + self.kind.unit
+
+
+@dataclass(frozen=True)
+class Derived:
+    """An increasing function of one parameter, of the frame interval and of the number of dimensions."""
+
+    name: str
+    source: str
+    convert: Callable[[float, float, int], float]
+    keeps_unit: bool
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    summary: str
+    parameters: tuple[Parameter, ...]
+    formula: Callable[..., Any]  # (t, **values) gives the MSD
+    derived: tuple[Derived, ...] = ()
+    isf: Callable[..., Any] | None = None  # (q, t, **values) gives f
+    particles: Callable[..., Any] | None = None  # (quantiles, **values) gives each simulated particle's traits
+    axes: Axes | None = None
+    roughness: Array | None = None  # a prior precision of the fitted parameters, which are then not reported
+    flows: bool = False  # the velocity of the sample is a result, not a fault
+    needs_no_background: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @property
+    def scaling(self) -> Array:
+        """The change of the fitted parameters that multiplies the MSD by e."""
+        return np.array([parameter.kind.length / 2 for parameter in self.parameters])
+
+    @property
+    def bounds(self) -> Array:
+        """Of the fitted parameters, shaped (2, parameter)."""
+        return np.array([[p.fitted(bound) for bound in p.kind.bounds] for p in self.parameters]).T
+
+    def values(self, theta: Array) -> dict[str, Any]:
+        """Natural values from the fitted ones, which run along the first axis of theta."""
+        pairs = zip(self.parameters, theta, strict=True)
+        return {p.name: np.exp(value) if p.kind.logarithmic else value for p, value in pairs}
+
+    def msd(self, lag: Array, values: Values) -> Array:
+        return self.formula(lag, **values)
+
+
+@dataclass(frozen=True)
+class Axes:
+    """One model along two perpendicular axes: f = exp(−Σ qᵢ² MSDᵢ / 2), where MSDᵢ is one-dimensional."""
+
+    base: Model
+    suffixes: tuple[str, str]
+
+    def msds(self, lag: Array, values: Values) -> list[Array]:
+        return [self.base.msd(lag, {name: values[name + end] for name in self.base.names}) for end in self.suffixes]

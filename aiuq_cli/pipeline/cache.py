@@ -1,0 +1,123 @@
+"""The cache: one sealed file for each result of a stage.
+
+An entry is renamed into place when whole, never changes, and ends in a digest of itself. So runs and users can
+share a cache with no locks, and a damaged entry is noticed. A cache that cannot be written costs only time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from aiuq_cli.files import PARTIAL, replacing
+from aiuq_cli.pipeline.identity import digest_of_stream
+from aiuq_cli.settings.schema import Caching
+
+SEAL_BYTES = 16
+ABANDONED_AFTER_S = 3600  # the age past which a partial file has no living writer
+_ENTRY = r"([a-z]+)-[0-9a-f]{32}\.(?:h5|json)"  # nothing else in the folder is ever touched
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    path: Path
+    stage: str
+    bytes: int
+    used: float
+
+    def is_sound(self) -> bool:
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            return _is_sealed(file)
+        return False
+
+
+def _is_sealed(file: BinaryIO) -> bool:
+    length = os.fstat(file.fileno()).st_size - SEAL_BYTES
+    return length > 0 and digest_of_stream(file, length) == file.read()
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path | None
+    limit_bytes: float
+
+    @classmethod
+    def of(cls, settings: Caching) -> Cache:
+        if settings.no_cache:
+            return cls(None, 0)
+        folder = settings.cache_dir or os.environ.get("AIUQ_CACHE_DIR")
+        if not folder:
+            from platformdirs import user_cache_path
+
+            folder = user_cache_path("aiuq", appauthor=False)
+        return cls(Path(folder) if str(folder)[0] != "~" else None, settings.cache_size)  # ~ stays if there is no home
+
+    def _path(self, name: str, kind: type) -> Path | None:
+        return self.folder and self.folder / f"{name}.{'json' if kind is dict else 'h5'}"
+
+    def read(self, name: str, kind: type) -> Any:
+        """None if the entry is missing or damaged."""
+        if not (path := self._path(name, kind)):
+            return None
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            if _is_sealed(file):
+                with contextlib.suppress(OSError):
+                    os.utime(path)
+                file.seek(0)
+                if kind is dict:
+                    return json.loads(file.read()[:-SEAL_BYTES])
+                from aiuq_cli.pipeline.hdf5 import read_hdf5
+
+                return read_hdf5(file, kind)
+        return None
+
+    def write(self, name: str, value: Any, size: float = 0) -> None:
+        """`size` is a rough count of bytes. An entry that would flush all the others is not kept."""
+        if not (path := self._path(name, type(value))) or size > self.limit_bytes / 2:
+            return
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path, durable=False) as partial:
+                if isinstance(value, dict):
+                    partial.write_text(json.dumps(value))
+                else:
+                    from aiuq_cli.pipeline.hdf5 import write_hdf5
+
+                    write_hdf5(partial, value)
+                with partial.open("r+b") as file:
+                    file.write(digest_of_stream(file, partial.stat().st_size))
+
+    def entries(self, pattern: str = _ENTRY) -> list[CacheEntry]:
+        """The most recently used first."""
+        found = []
+        with contextlib.suppress(OSError):
+            for item in os.scandir(self.folder) if self.folder else ():
+                if match := re.fullmatch(pattern, item.name):
+                    with contextlib.suppress(OSError):
+                        found.append(CacheEntry(Path(item.path), match[1], item.stat().st_size, item.stat().st_mtime))
+        return sorted(found, key=lambda entry: -entry.used)
+
+    def prune(self) -> list[CacheEntry]:
+        """Remove what killed runs left, and the least recently used entries past the limit."""
+        partials = self.entries(rf"\.{_ENTRY}\.[0-9a-f]+{re.escape(PARTIAL)}")
+        doomed, total = [entry for entry in partials if entry.used < time.time() - ABANDONED_AFTER_S], 0
+        for entry in self.entries():
+            if (total := total + entry.bytes) > self.limit_bytes:
+                doomed.append(entry)
+        return remove(doomed)
+
+
+def remove(entries: list[CacheEntry]) -> list[CacheEntry]:
+    """Those that could be removed: another user's may not be."""
+    removed = []
+    for entry in entries:
+        with contextlib.suppress(OSError):
+            entry.path.unlink()
+            removed.append(entry)
+    return removed

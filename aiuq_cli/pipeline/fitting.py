@@ -1,0 +1,186 @@
+"""`aiuq fit`: the fit and interval stages of each method, on top of the shared stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from aiuq_cli.errors import FitError, UsageError
+from aiuq_cli.formula import expression_of, is_python
+from aiuq_cli.models.anisotropic import anisotropic
+from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.models.custom import custom_model
+from aiuq_cli.models.free import free_model
+from aiuq_cli.models.model import Model
+from aiuq_cli.notices import Notice
+from aiuq_cli.numerics.uncertainty import Uncertainty
+from aiuq_cli.pipeline import details
+from aiuq_cli.pipeline.material import material, require_calibration
+from aiuq_cli.pipeline.record import packed_thumbnail, result_record
+from aiuq_cli.pipeline.stages import Pipeline, Recipe, Reduction, Stage
+from aiuq_cli.pipeline.record import Record
+from aiuq_cli.pipeline.summary import Summary, plain
+from aiuq_cli.scattering import published
+from aiuq_cli.scattering.classical import fit_each_ring, structure_function
+from aiuq_cli.scattering.diagnostics import fit_notices
+from aiuq_cli.scattering.fit import Fit, fit_rings
+from aiuq_cli.scattering.intervals import SandwichUncertainty
+from aiuq_cli.scattering.problem import Problem
+from aiuq_cli.scattering.rings import SEGMENT
+from aiuq_cli.scattering.scale import Scale
+from aiuq_cli.settings.schema import RECORDED, Dynamics, FitSettings, Material
+
+SECTORS = 6
+
+
+def make_model(settings: Dynamics, frames: int, scale: Scale) -> Model:
+    if source := settings.msd or settings.isf:
+        model = custom_model(expression_of(source), bool(settings.isf), settings.start, settings.bounds, scale.length, scale.time)
+    else:
+        model = free_model(frames) if settings.model == "free" else MODELS[settings.model]
+    return model if settings.anisotropy == "none" else anisotropic(model, settings.anisotropy)
+
+
+def _model_key(settings: Dynamics, scale: Scale) -> object:
+    """None for Python code, which can change without any sign."""
+    source = settings.msd or settings.isf
+    if is_python(source):
+        return None
+    return settings.record(Dynamics) | {"particles": None}, scale if source else None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a method found."""
+
+    uncertainty: Uncertainty
+    notices: Iterable[Notice]
+    details: Record
+    parameters: Record = field(default_factory=dict)  # beside the model's
+
+
+@dataclass(frozen=True)
+class DefaultFit:
+    """The default method's stages, which other commands build on."""
+
+    pipeline: Pipeline
+    model: Model
+    rings: Stage[Reduction]
+    stage: Stage[Fit]
+    problem: Callable[[], Problem]
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, settings: FitSettings, model: Model, part: tuple[float, float] = (0, 1)) -> DefaultFit:
+        if model.needs_no_background and settings.background != "none":
+            raise UsageError(
+                f"To the model {model.name}, an arrested particle and a speck of dirt look alike. Give --background"
+                " none if the image holds nothing but the sample."
+            )
+        segment = settings.segment or SEGMENT
+        recipe = Recipe(True, settings.background == "static", segment, SECTORS if model.axes else 1, part)
+        rings, exposure = pipeline.rings(pipeline.framing(windowed=True), recipe), pipeline.video.calibration.exposure_share
+
+        @cache
+        def problem() -> Problem:
+            return Problem(rings.value.rings, rings.value.survey, model, exposure)
+
+        def compute() -> Fit:
+            problem()
+            pipeline.progress("fit", 0)
+            return fit_rings(problem(), pipeline.q_range)
+
+        key = _model_key(settings, pipeline.scale)
+        return cls(pipeline, model, rings, rings.then("fit", Fit, key and (key, exposure, pipeline.q_range), compute), problem)
+
+    def outcome(self, level: float) -> Outcome:
+        fit, problem, scale = self.stage.value, self.problem(), self.pipeline.scale
+        uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
+        velocity = details.velocity(survey, scale, level)
+        found = {
+            "rings": details.ring_span(problem.rings_in(fit.setup.span).edges, fit.setup.span, scale) | details.ring_table(problem, fit, scale),
+            "drift": velocity | {"removed": survey.removed_velocity.any()},
+            "exposure": details.fitted_exposure(problem, fit, scale),
+        }
+        if self.model.axes:
+            found["isotropy"] = details.isotropy_test(problem, uncertainty)
+        notices = [*self.pipeline.notices(survey, flows=self.model.flows), *fit_notices(problem, fit)]
+        return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
+
+
+Method = tuple[Stage[Any], Callable[[], Outcome]]  # the last stage before the intervals, and what follows
+
+
+def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
+    recipe = Recipe(False, False, settings.segment or published.SEGMENT, SECTORS if model.axes else 1)
+    rings, key = pipeline.rings(pipeline.framing(windowed=False), recipe), _model_key(settings, pipeline.scale)
+
+    def compute() -> published.PublishedFit:
+        reduction = rings.value
+        pipeline.release_transforms()
+        pipeline.progress("fit", 0)
+        return published.fit_published(Problem(reduction.rings, reduction.survey, model, 0.0), pipeline.q_range)
+
+    stage = rings.then("fit", published.PublishedFit, key and (key, pipeline.q_range), compute)
+
+    def outcome() -> Outcome:
+        fit, reduction = stage.value, rings.value
+        edges = reduction.rings.edges[(fit.span[0] <= reduction.rings.ring) & (reduction.rings.ring < fit.span[1])]
+        found = {"rings": details.ring_span(edges, fit.span, pipeline.scale)}
+        return Outcome(fit.uncertainty(settings.particles or 1, settings.level), pipeline.notices(reduction.survey, False), found)
+
+    return stage, outcome
+
+
+def _classical(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
+    if model.axes or model.roughness is not None:
+        raise UsageError(f"--method {settings.method} fits each ring alone, which takes neither --model free nor --anisotropy.")
+    transform, key = pipeline.transform(pipeline.framing(windowed=False)), _model_key(settings, pipeline.scale)
+
+    def outcome() -> Outcome:
+        spectrum = transform.value
+        survey, edges = pipeline.survey(spectrum), spectrum.grid.edges
+        survey.require_motion()
+        structure = structure_function(spectrum, survey.uncorrected(), pipeline.threads)
+        span = (0, survey.core) if pipeline.q_range == "auto" else survey.named_span(pipeline.q_range)
+        fits = fit_each_ring(structure, slice(*span), model, optimised=settings.method == "ddm-opt")
+        pipeline.computed |= {"rings", "fit"}
+        found = {"rings": details.ring_span(edges[span[0] : span[1] + 1], span, pipeline.scale)}
+        return Outcome(fits.average(settings.level), pipeline.notices(survey, False), found)
+
+    return transform.then("fit", dict, key and (key, pipeline.q_range), dict), outcome
+
+
+def describe(model: Model, outcome: Outcome, settings: FitSettings, scale: Scale, frames: int) -> Record:
+    """The part of a result that the interval stage computes."""
+    summary = Summary(model, outcome.uncertainty, scale, frames)
+    curves = summary.curves()
+    if all(bound is None for bound in curves["msd"]["lower"][:1] + curves["msd"]["upper"][:1]):
+        raise FitError("The data do not bound the size of the motion either way. Record for longer, or fit a simpler model.")
+    properties, more_curves, notices = material(summary, settings, settings.level)
+    warnings = [notice._asdict() for notice in (*outcome.notices, *summary.notices(), *notices)]
+    parameters = summary.parameters | outcome.parameters | properties
+    return plain({"parameters": parameters, **curves, **more_curves, "warnings": warnings, **outcome.details})
+
+
+def fit_video(pipeline: Pipeline, settings: FitSettings) -> Record:
+    scale, frames = pipeline.scale, len(pipeline.video.frames)
+    require_calibration(settings, scale)
+    model = make_model(settings, frames, scale)
+    if settings.method == "aiuq":
+        default = DefaultFit.of(pipeline, settings, model)
+        method: Method = default.stage, lambda: default.outcome(settings.level)
+    else:
+        method = (_published if settings.method == "published" else _classical)(pipeline, settings, model)
+
+    def compute() -> Record:
+        outcome = method[1]()
+        pipeline.progress("intervals", 0)
+        found = describe(model, outcome, settings, scale, len(pipeline.load.value.rows))
+        return found | {"thumbnail": packed_thumbnail(pipeline.load.value.thumbnail)}
+
+    key = scale, settings.level, settings.particles, settings.record(Material), pipeline.video.calibration.gaps.tolist()
+    found = method[0].then("intervals", dict, key, compute).value
+    head = {"model": model.name, "method": settings.method, "level": settings.level}
+    return result_record("fit", head | found, pipeline, settings.record(*RECORDED))

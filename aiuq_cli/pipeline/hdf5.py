@@ -1,0 +1,52 @@
+"""Frozen dataclasses of arrays and numbers, to and from HDF5."""
+
+from __future__ import annotations
+
+import dataclasses
+import typing
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+_hints = cache(typing.get_type_hints)
+
+
+def _put(group: h5py.Group, name: str, value: Any) -> None:
+    if dataclasses.is_dataclass(value):
+        child = group.create_group(name)
+        for field in dataclasses.fields(value):
+            _put(child, field.name, getattr(value, field.name))
+    elif isinstance(value, tuple) and value and dataclasses.is_dataclass(value[0]):
+        child = group.create_group(name)
+        for number, item in enumerate(value):
+            _put(child, str(number), item)
+    elif isinstance(value, np.ndarray):
+        group[name] = value
+    elif value is not None:
+        group.attrs[name] = value
+
+
+def _get(group: h5py.Group, name: str, kind: Any) -> Any:
+    if name in group.attrs:
+        value = group.attrs[name].tolist()
+        return tuple(value) if isinstance(value, list) else value
+    item = group.get(name)
+    if not isinstance(item, h5py.Group):
+        return None if item is None else item[()]
+    if typing.get_origin(kind) is tuple:
+        return tuple(_get(item, str(number), typing.get_args(kind)[0]) for number in range(len(item)))
+    return kind(**{field.name: _get(item, field.name, _hints(kind)[field.name]) for field in dataclasses.fields(kind)})
+
+
+def write_hdf5(path: Path, value: Any) -> None:
+    # Through a Python file, a full disk is a plain OSError, where HDF5's own driver fails again on closing.
+    with path.open("w+b", buffering=0) as target, h5py.File(target, "w") as file:
+        _put(file, "value", value)
+
+
+def read_hdf5(source: BinaryIO, kind: type) -> Any:
+    with h5py.File(source, "r") as file:
+        return _get(file, "value", kind)

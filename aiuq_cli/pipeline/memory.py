@@ -1,0 +1,36 @@
+"""How many values of the spectrum fit in the memory budget."""
+
+from __future__ import annotations
+
+from aiuq_cli.errors import UsageError
+from aiuq_cli.machine import available_memory
+from aiuq_cli.pipeline.load import PREVIEW_FRAMES
+from aiuq_cli.scattering.spectrum import MAX_VALUES
+from aiuq_cli.settings.schema import AnalysisSettings
+from aiuq_cli.video.video import Video
+
+BASE_BYTES = 190e6  # Python, its libraries, the survey and the fit
+BYTES_PER_VALUE = 11  # 8 in the spectrum, and the copies that a ring needs on each thread
+MIN_VALUES_PER_FRAME = 600
+
+
+def job_bytes(video: Video, threads: int) -> float:
+    """The memory that a default fit needs beside the spectrum."""
+    pixels, stored = video.shape[0] * video.shape[1], video.stack.shape[0] * video.stack.shape[1]
+    frame = max(stored * video.stack.dtype.itemsize, pixels * (4 if len(video.stack.shape) > 2 else 0))
+    return BASE_BYTES + PREVIEW_FRAMES * frame + (50 + 30 * threads) * pixels + 5_000 * len(video.frames)
+
+
+def value_budget(video: Video, settings: AnalysisSettings, threads: int) -> int:
+    """Thinning the large rings costs little precision, because a few particles make all of their modes."""
+    budget, fixed = settings.memory or 0.8 * available_memory(), job_bytes(video, threads)
+    least = MIN_VALUES_PER_FRAME * len(video.frames)
+    if budget < fixed + BYTES_PER_VALUE * least:
+        raise UsageError(
+            f"This video needs about {(fixed + BYTES_PER_VALUE * least) / 1e6:.0f} MB, and {budget / 1e6:.0f} MB may be"
+            " used. Raise --memory, or use fewer --threads, --roi, --bin or --frames."
+        )
+    values = max(MAX_VALUES, least)
+    while fixed + BYTES_PER_VALUE * values > budget:  # in coarse steps, so that like budgets share a transform
+        values = max(values * 3 // 4, least)
+    return values

@@ -1,0 +1,52 @@
+"""What every result holds beside its numbers: its format, its input, its settings and the versions that made it."""
+
+from __future__ import annotations
+
+import base64
+import platform
+import sys
+import zlib
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from aiuq_cli import __version__
+
+if TYPE_CHECKING:
+    from aiuq_cli.numerics.arrays import Array
+    from aiuq_cli.pipeline.stages import Pipeline
+
+FORMAT_VERSION = 1
+
+Record = dict[str, Any]
+
+
+def packed_thumbnail(thumbnail: Array) -> Record:
+    return {"shape": thumbnail.shape, "zlib": base64.b64encode(zlib.compress(thumbnail.tobytes(), 1)).decode()}
+
+
+def stamped(command: str, body: Record, source: Record | list[Record], settings: Record) -> Record:
+    libraries = {name: sys.modules[name].__version__ for name in ("numpy", "tifffile") if name in sys.modules}
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        **body,
+        "input": source,
+        "settings": settings,
+        "versions": {"aiuq": __version__, "python": platform.python_version(), **libraries},
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+
+
+def video_identity(pipeline: Pipeline) -> Record:
+    video = pipeline.video
+    return {"path": str(video.path.absolute()) if video.stack.files else None, "xxh128": pipeline.digest}
+
+
+def video_notices(pipeline: Pipeline) -> list[Record]:
+    return [notice._asdict() for notice in pipeline.video.calibration.notices]
+
+
+def result_record(command: str, body: Record, pipeline: Pipeline, settings: Record) -> Record:
+    warnings = [*video_notices(pipeline), *body.get("warnings", ())]
+    body = body | {"video": pipeline.video.describe(), "warnings": warnings, "stages": pipeline.finish()}
+    return stamped(command, body, video_identity(pipeline), settings)

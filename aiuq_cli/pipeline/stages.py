@@ -1,0 +1,195 @@
+"""The ordered stages of one video: load, transform, rings, and whatever is computed from them.
+
+A stage's key is made from its version, its own settings and its parent's key. Keys need no computation, so a
+stage that is found in the cache spares all the stages before it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from aiuq_cli import __version__
+from aiuq_cli.errors import InputError, UsageError
+from aiuq_cli.machine import available_cores
+from aiuq_cli.notices import Notice
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.pipeline import load
+from aiuq_cli.pipeline.cache import Cache
+from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_files, stamp_of
+from aiuq_cli.pipeline.memory import value_budget
+from aiuq_cli.scattering.diagnostics import frame_notices, recording_notices
+from aiuq_cli.scattering.survey import QRange
+from aiuq_cli.scattering.rings import SEGMENT, Rings, reduce_rings
+from aiuq_cli.scattering.scale import Scale
+from aiuq_cli.scattering.spectrum import Framing, Spectrum, transform_video
+from aiuq_cli.scattering.survey import Survey, survey
+from aiuq_cli.settings.schema import AnalysisSettings, Selection
+from aiuq_cli.video.formats import reading
+from aiuq_cli.video.video import Video, open_video
+
+VERSIONS = {"load": 1, "transform": 1, "rings": 1, "fit": 1, "intervals": 1}  # raise one when its output changes
+REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
+
+Value = TypeVar("Value")
+Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
+
+
+@dataclass(frozen=True)
+class Stage(Generic[Value]):
+    pipeline: Pipeline
+    name: str
+    key: str | None  # None if it must not be cached
+    kind: type[Value]
+    compute: Callable[[], Value]
+
+    @cached_property
+    def value(self) -> Value:
+        pipeline, entry = self.pipeline, f"{self.name}-{self.key}"
+        if self.key and (value := pipeline.cache.read(entry, self.kind)) is not None:
+            return value
+        value = self.compute()
+        pipeline.computed.add(self.name)
+        if self.name in ("load", "transform"):
+            pipeline.require_unchanged()
+        if self.key:
+            pipeline.cache.write(entry, value, value.modes.nbytes if isinstance(value, Spectrum) else 0)
+        return value
+
+    def then(self, name: str, kind: type[Any], settings: object, compute: Callable[[], Any]) -> Stage[Any]:
+        """The stage that follows. `settings` of None keep it, and all after it, out of the cache."""
+        key = None if settings is None else self.key and digest_of(name, VERSIONS[name], settings, self.key)
+        return Stage(self.pipeline, name, key, kind, compute)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    rings: Rings
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How the rings are made."""
+
+    corrected: bool = True  # False takes the frames as the published and classical methods do
+    differenced: bool = True
+    segment: int = SEGMENT
+    sectors: int = 1
+    part: tuple[float, float] = (0.0, 1.0)  # of the video's length
+
+
+class Pipeline:
+    def __init__(self, video: Video, settings: AnalysisSettings, progress: Progress | None = None) -> None:
+        if video.obstacle:
+            raise video.obstacle
+        self.video, self.settings, self.cache = video, settings, Cache.of(settings)
+        self.threads = settings.threads or available_cores()
+        self.progress: Progress = progress or (lambda *_: None)
+        self.scale = Scale(video.calibration.pixel_width_um, video.calibration.interval_s)
+        self.computed: set[str] = set()
+        self._transforms: dict[Framing, Stage[Spectrum]] = {}
+        self._reductions: dict[tuple[Framing, Recipe], Stage[Reduction]] = {}
+        self._files = video.stack.files
+        self.progress("load", 0)
+        with reading(video.path):
+            self._stamp = stamp_of(self._files)
+            self.digest = digest_of_files(self._files, self.threads) if self._files else self._digest_of_frames()
+        with reading(settings.mask or video.path):
+            mask = settings.mask and digest_of_files([settings.mask])
+        key = digest_of(__version__, VERSIONS["load"], self.digest, settings.record(Selection) | {"mask": mask})
+        self.load = Stage(self, "load", key, load.Loaded, lambda: load.load(video))
+
+    def _digest_of_frames(self) -> str:
+        frames = map(np.ascontiguousarray, self.video.read(range(len(self.video.frames))))
+        return digest_of([(digest_of_bytes(frame.data), frame.shape, frame.dtype) for frame in frames])
+
+    def require_unchanged(self) -> None:
+        with reading(self.video.path):
+            if stamp_of(self._files) != self._stamp:
+                raise InputError(f"{self.video.path} changed while it was being read. Run again when it is complete.")
+
+    @property
+    def q_range(self) -> QRange:
+        """In radians per pixel width."""
+        given = self.settings.q_range
+        if isinstance(given, str):
+            return given
+        if given.per == "um" and not self.scale.pixel_um:
+            raise UsageError("--q-range in /um needs the pixel size. Give --pixel-size, or use /px.")
+        factor = self.scale.length if given.per == "um" else 1.0
+        return given.low * factor, given.high * factor
+
+    def framing(self, windowed: bool, everything: bool = False) -> Framing:
+        q_range, reach = self.q_range, None
+        if everything or not windowed or q_range in ("all", "reduced"):
+            reach = 2 * math.pi
+        elif not isinstance(q_range, str):
+            reach = REACH_STEP * math.ceil(q_range[1] / REACH_STEP)
+        if not windowed and self.settings.mask:
+            raise UsageError("This method transforms whole frames, so it takes no --mask. Use --roi.")
+        return Framing(windowed, self.video.calibration.aspect, reach, value_budget(self.video, self.settings, self.threads))
+
+    def transform(self, framing: Framing) -> Stage[Spectrum]:
+        def compute() -> Spectrum:
+            video, rows = self.video, self.load.value.rows
+            blocks = load.blocks(video, rows, lambda share: self.progress("transform", share))
+            numbers, preview = video.frames[rows.start : rows.stop], load.preview(video, rows, self.threads)
+            return transform_video(blocks, numbers, preview, framing, video.mask(), self.threads)
+
+        return self._transforms.setdefault(framing, self.load.then("transform", Spectrum, framing, compute))
+
+    def release_transforms(self) -> None:
+        for stage in self._transforms.values():
+            stage.__dict__.pop("value", None)
+
+    def _gaps(self, start: int, stop: int) -> Array:
+        gaps = self.video.calibration.gaps - start
+        return gaps[(gaps >= 0) & (gaps < stop - start - 1)]
+
+    def survey(self, spectrum: Spectrum) -> Survey:
+        return survey(spectrum, self._gaps(self.load.value.start, self.load.value.stop))
+
+    def rings(self, framing: Framing, recipe: Recipe) -> Stage[Reduction]:
+        transform = self.transform(framing)
+
+        def compute() -> Reduction:
+            spectrum = transform.value
+            self.progress("rings", 0)
+            found = self.survey(spectrum)
+            used = found if recipe.corrected else found.uncorrected()
+            place = np.arange(len(used.usable)) / len(used.usable)
+            used = replace(used, usable=used.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
+            rings = reduce_rings(spectrum, used, recipe.differenced, recipe.segment, recipe.sectors, self.threads)
+            return Reduction(rings, found)
+
+        stage = transform.then("rings", Reduction, (recipe, self.video.calibration.gaps.tolist()), compute)
+        return self._reductions.setdefault((framing, recipe), stage)
+
+    def notices(self, found: Survey, corrected: bool = True, flows: bool = False) -> list[Notice]:
+        """What is wrong with the recording."""
+        start, stop, frames = self.load.value.start, self.load.value.stop, self.video.frames
+        notices = []
+        if trimmed := len(frames) - (stop - start):
+            notices.append(Notice("blank_frames", f"{trimmed} blank frames at the ends were left out; check that the recording finished."))
+        notices += frame_notices(found, frames[start:stop], self._gaps(start, stop))
+        return notices + list(recording_notices(found, self.scale, corrected, flows))
+
+    def finish(self) -> dict[str, str]:
+        """Keep the cache within its size, and say which stages were reused."""
+        if self.computed:
+            self.cache.prune()
+        return {name: "computed" if name in self.computed else "reused" for name in VERSIONS}
+
+
+@contextmanager
+def opened(source: Path | Array, settings: AnalysisSettings, progress: Progress | None = None) -> Iterator[Pipeline]:
+    with open_video(source, settings) as video:
+        yield Pipeline(video, settings, progress)

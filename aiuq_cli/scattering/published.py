@@ -1,0 +1,58 @@
+"""The estimator of Gu and co-workers as published, on the same likelihood as the default.
+
+It takes plain Fourier modes of the frames as they are, fixes A = |2 × power − B|, and needs a particle count.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from aiuq_cli.errors import FitError
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.scoring import Point, maximise
+from aiuq_cli.numerics.uncertainty import GaussianUncertainty
+from aiuq_cli.scattering.covariance import Wavevectors
+from aiuq_cli.scattering.likelihood import Likelihood
+from aiuq_cli.scattering.problem import Problem
+from aiuq_cli.scattering.survey import QRange, Span
+from aiuq_cli.scattering.sandwich import RIDGE
+from aiuq_cli.scattering.start import start_of
+
+SEGMENT = 512  # a longer video is taken in segments, as in the default method
+
+
+@dataclass(frozen=True)
+class PublishedFit:
+    span: Span
+    theta: Array
+    refits: Array  # with q moved down and up by one ring
+    covariance: Array  # if there were one particle
+
+    def uncertainty(self, particles: int, level: float) -> GaussianUncertainty:
+        critical = NormalDist().inv_cdf((1 + level) / 2)
+        return GaussianUncertainty(self.theta, self.covariance / particles, critical, tuple(self.refits))
+
+
+def fit_published(problem: Problem, q_range: QRange) -> PublishedFit:
+    problem.survey.require_motion()
+    span, count = problem.survey.named_span(q_range), len(problem.model.parameters)
+    rings, (setup, start) = problem.rings_in(span), start_of(problem, span)
+    lower, upper = np.r_[setup.lower[:count], 1e-6], np.r_[setup.upper[:count], 1e6]
+    q, width, modes = rings.edges.mean(axis=1), np.diff(rings.edges)[0], rings.series.sum() / 2
+    likelihood = Likelihood(rings, problem.model, 0.0, setup.wavevectors, setup.noise_basis, amplitude_from_power=True)
+
+    def best(shift: int, start: Array) -> Point:
+        moved = Wavevectors(np.maximum(q + shift * width, width / 100) ** 2, np.full(len(q), 1e-12))
+        # A step this small is a hundredth of a standard error for 1,000 particles.
+        optimum = maximise(replace(likelihood, wavevectors=moved), start, lower, upper, 1e-4 * max(modes / 1000, 100))
+        if not optimum.converged:
+            raise FitError("The published method did not converge on this video. Try the default method.")
+        return optimum.point
+
+    point = best(0, start[: count + 1])
+    refits = np.array([best(shift, point.x).x[:count] for shift in (-1, 1)])
+    covariance = np.linalg.inv(point.information + RIDGE * np.eye(count + 1))[:count, :count]
+    return PublishedFit(span, point.x[:count], refits, covariance * modes)

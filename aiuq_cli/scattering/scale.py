@@ -1,0 +1,41 @@
+"""From pixels and frames to micrometres and seconds, where the calibration is known."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.models.model import Model
+from aiuq_cli.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Scale:
+    pixel_um: float | None = None
+    interval_s: float | None = None
+
+    @property
+    def length(self) -> float:
+        return self.pixel_um or 1.0
+
+    @property
+    def time(self) -> float:
+        return self.interval_s or 1.0
+
+    @property
+    def length_unit(self) -> str:
+        return "um" if self.pixel_um else "px"
+
+    @property
+    def time_unit(self) -> str:
+        return "s" if self.interval_s else "frame"
+
+    def conversion(self, model: Model) -> tuple[Array, Array]:
+        """R and o such that R θ + o are the fitted parameters in these units."""
+        rows = np.eye(len(model.parameters))
+        for row, parameter in zip(rows, model.parameters, strict=True):
+            if parameter.per_time:
+                row[model.names.index(parameter.per_time)] = -np.log(self.time)
+        kinds = np.array([(parameter.kind.length, parameter.kind.time) for parameter in model.parameters])
+        return rows, kinds @ np.log([self.length, self.time])
