@@ -1,3 +1,20 @@
 """How particles move, with honest error bars, from a microscopy video."""
 
+from typing import TYPE_CHECKING, Any
+
+from aiuq_cli.errors import AiuqError, FitError, InputError, UsageError
+
+if TYPE_CHECKING:
+    from aiuq_cli.api import Result, compare, fit, fit_jointly, load_result, simulate
+
 __version__ = "0.1.0"
+__all__ = ["AiuqError", "FitError", "InputError", "Result", "UsageError", "compare", "fit", "fit_jointly", "load_result", "simulate"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads on first use, so that the command line does not pay for it."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from aiuq_cli import api
+
+    return getattr(api, name)

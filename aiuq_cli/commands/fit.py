@@ -18,6 +18,14 @@ def fit_one(video: Path, call: Call[FitSettings], settings: FitSettings, expecte
     call.deliver(result, video, settings)
 
 
+def fit_jointly(parts: list[tuple[Path, FitSettings]], call: Call[FitSettings]) -> None:
+    from aiuq_cli.pipeline.joint import fit_videos
+
+    with call.progress() as progress:
+        result = fit_videos(parts, progress)
+    call.deliver(result, *parts[0])
+
+
 @with_settings(FitSettings)
 def command(
     videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="A video file, a folder of frames, or a quoted glob.")],
@@ -27,6 +35,4 @@ def command(
     if len(videos) == 1:
         fit_one(videos[0], call, call.settings)
         return
-    from aiuq_cli.commands.joint import fit_jointly
-
-    fit_jointly(videos, call)
+    fit_jointly([(video, call.settings) for video in videos], call)

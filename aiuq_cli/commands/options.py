@@ -15,7 +15,8 @@ import typer
 
 from aiuq_cli.files import json_bytes
 from aiuq_cli.settings.config import Entries, Schema, from_options, read_config, settle
-from aiuq_cli.settings.schema import Output, Settings, every_key
+from aiuq_cli.settings.schema import Output, Settings
+from aiuq_cli.settings.keys import ANALYSIS_KEYS
 
 Record = dict[str, Any]
 VideoPath = Annotated[Path, typer.Argument(metavar="VIDEO", help="A video file, a folder of frames, or a quoted glob.")]
@@ -37,7 +38,7 @@ class Call(Generic[Schema]):
 
     @property
     def settings(self) -> Schema:
-        return settle(self.schema, self.entries, every_key())
+        return settle(self.schema, self.entries, ANALYSIS_KEYS)
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[str, float], None]]:
@@ -59,16 +60,12 @@ class Call(Generic[Schema]):
         elif not self.quiet:
             print("\n".join(lines))
 
-    def deliver(self, result: Record, source: Path, settings: Output, own: list[str] | None = None, files: Mapping[str, bytes] | None = None) -> None:
-        from aiuq_cli.pipeline.store import store
+    def deliver(self, result: Record, source: Path, settings: Output, files: Mapping[str, bytes] | None = None) -> None:
+        from aiuq_cli.pipeline.store import publish
         from aiuq_cli.report.terminal import result_lines
 
-        stored = store(result, source, settings.out, files)
-        if settings.report:
-            from aiuq_cli.report.page import write_report
-
-            write_report(stored)
-        self.show(stored, result_lines(stored, own))
+        stored = publish(result, source, settings, files)
+        self.show(stored, result_lines(stored))
 
 
 def _parameter(name: str, kind: Any, metavar: str | None, text: str | None) -> inspect.Parameter:

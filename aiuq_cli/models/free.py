@@ -27,9 +27,10 @@ def knots(frames: int) -> Array:
     return KNOT_RATIO ** np.arange(max(4, int(np.log(frames / 2) / np.log(KNOT_RATIO)) + 2))
 
 
-def free_model(frames: int) -> Model:
-    places = np.log(knots(frames))
-    nodes = np.arange(-14, places[-1] + 3, NODE_SPACING)
+def free_model(frames: int, first_knot: float = 1.0) -> Model:
+    """`frames` counts in units of the first knot, which is one frame unless a faster video shares the model."""
+    places = np.log(first_knot * knots(frames))
+    nodes = np.arange(places[0] - 14, places[-1] + 3, NODE_SPACING)
     left = np.clip(np.searchsorted(places, nodes) - 1, 0, len(places) - 2)
     share = (nodes - places[left]) / np.log(KNOT_RATIO)
     basis = np.eye(len(places))[left] * (1 - share[:, None]) + np.eye(len(places))[left + 1] * share[:, None]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from aiuq_cli.errors import FitError, UsageError
 from aiuq_cli.formula import expression_of, is_python
 from aiuq_cli.models.anisotropic import anisotropic
@@ -35,20 +37,21 @@ from aiuq_cli.settings.schema import RECORDED, Dynamics, FitSettings, Material
 SECTORS = 6
 
 
-def make_model(settings: Dynamics, frames: int, scale: Scale) -> Model:
+def make_model(settings: Dynamics, frames: int, scale: Scale, first_knot: float = 1.0) -> Model:
     if source := settings.msd or settings.isf:
         model = custom_model(expression_of(source), bool(settings.isf), settings.start, settings.bounds, scale.length, scale.time)
     else:
-        model = free_model(frames) if settings.model == "free" else MODELS[settings.model]
+        model = free_model(frames, first_knot) if settings.model == "free" else MODELS[settings.model]
     return model if settings.anisotropy == "none" else anisotropic(model, settings.anisotropy)
 
 
-def _model_key(settings: Dynamics, scale: Scale) -> object:
+def _model_key(settings: Dynamics, model: Model, scale: Scale) -> object:
     """None for Python code, which can change without any sign."""
     source = settings.msd or settings.isf
     if is_python(source):
         return None
-    return settings.record(Dynamics) | {"particles": None}, scale if source else None
+    shape = None if model.roughness is None else model.msd(np.ones(1), dict.fromkeys(model.names, 1.0)).tolist()
+    return settings.record(Dynamics) | {"particles": None}, model.names, shape, scale if source else None
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class DefaultFit:
     problem: Callable[[], Problem]
 
     @classmethod
-    def of(cls, pipeline: Pipeline, settings: FitSettings, model: Model, part: tuple[float, float] = (0, 1)) -> DefaultFit:
+    def of(cls, pipeline: Pipeline, settings: FitSettings, model: Model, part: tuple[float, float] = (0.0, 1.0)) -> DefaultFit:
         if model.needs_no_background and settings.background != "none":
             raise UsageError(
                 f"To the model {model.name}, an arrested particle and a speck of dirt look alike. Give --background"
@@ -91,11 +94,11 @@ class DefaultFit:
             pipeline.progress("fit", 0)
             return fit_rings(problem(), pipeline.q_range)
 
-        key = _model_key(settings, pipeline.scale)
+        key = _model_key(settings, model, pipeline.scale)
         return cls(pipeline, model, rings, rings.then("fit", Fit, key and (key, exposure, pipeline.q_range), compute), problem)
 
-    def outcome(self, level: float) -> Outcome:
-        fit, problem, scale = self.stage.value, self.problem(), self.pipeline.scale
+    def outcome(self, level: float, fit: Fit | None = None) -> Outcome:
+        fit, problem, scale = fit or self.stage.value, self.problem(), self.pipeline.scale
         uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
         velocity = details.velocity(survey, scale, level)
         found = {
@@ -114,7 +117,7 @@ Method = tuple[Stage[Any], Callable[[], Outcome]]  # the last stage before the i
 
 def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
     recipe = Recipe(False, False, settings.segment or published.SEGMENT, SECTORS if model.axes else 1)
-    rings, key = pipeline.rings(pipeline.framing(windowed=False), recipe), _model_key(settings, pipeline.scale)
+    rings, key = pipeline.rings(pipeline.framing(windowed=False), recipe), _model_key(settings, model, pipeline.scale)
 
     def compute() -> published.PublishedFit:
         reduction = rings.value
@@ -136,7 +139,7 @@ def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
 def _classical(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
     if model.axes or model.roughness is not None:
         raise UsageError(f"--method {settings.method} fits each ring alone, which takes neither --model free nor --anisotropy.")
-    transform, key = pipeline.transform(pipeline.framing(windowed=False)), _model_key(settings, pipeline.scale)
+    transform, key = pipeline.transform(pipeline.framing(windowed=False)), _model_key(settings, model, pipeline.scale)
 
     def outcome() -> Outcome:
         spectrum = transform.value

@@ -14,6 +14,7 @@ from typing import Any
 from aiuq_cli.errors import AiuqError, InputError
 from aiuq_cli.files import columns_csv, json_bytes, write_file
 from aiuq_cli.pipeline.record import FORMAT_VERSION, Record
+from aiuq_cli.settings.schema import Output
 
 SUFFIX = ".aiuq"
 RESULT = "result.json"
@@ -32,7 +33,7 @@ def input_name(source: Path) -> str:
 def label_of(result: Record) -> str:
     """The model, and whatever else tells apart the results that a shell loop makes from one file."""
     settings, command = result["settings"], result["command"]
-    words = [result["model"]] if command == "fit" else [command, *([result["model"]] if command == "sample" else [])]
+    words = [result["model"]] if command == "fit" else [command, *([result["model"]] if command not in ("compare", "ddm") else [])]
     for name in LABELLED:
         if (value := settings.get(name)) not in UNSAID and (name, value) != ("bin", 1):
             words.append(str(value) if name == "method" else f"{name}-{Path(value).stem if name == 'mask' else value}")
@@ -98,14 +99,19 @@ def _write(parent: Path, source: Path, result: Record, files: Mapping[str, bytes
     return stored
 
 
-def store(result: Record, source: Path, out: Path | None, files: Mapping[str, bytes] | None = None) -> Record:
+def publish(result: Record, source: Path, settings: Output, files: Mapping[str, bytes] | None = None) -> Record:
     """The result as stored. Beside an input whose folder is read-only means in the working folder."""
     source = Path(os.path.abspath(source))  # noqa: PTH100 - resolves .. but keeps links, whose names users know
-    if out is None:
+    if (out := settings.out) is None:
         out = next(folder for folder in source.parents if folder.is_dir())
         out = out if os.access(out, os.W_OK) else Path.cwd()
     try:
-        return _write(out, source, result, files or {})
+        stored = _write(out, source, result, files or {})
+        if settings.report:
+            from aiuq_cli.report.page import write_report
+
+            write_report(stored)
+        return stored
     except OSError as error:
         raise AiuqError(f"Cannot write the result under {out}: {error.strerror}. Give another --out.") from error
 

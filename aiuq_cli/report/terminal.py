@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
 from aiuq_cli.report.text import printable, rounded, table
@@ -46,23 +47,47 @@ def fit_facts(result: Record) -> Iterator[str]:
         yield "The exposure is unknown, and the intervals allow for any; --exposure may narrow them."
     if isotropy := result.get("isotropy"):
         yield "The MSDs along the axes are in the ratio {ratio:.3g}; the test of isotropy gives p = {p_value:.2g}.".format(**isotropy)
-    yield from result.get("remarks", ())
+    if (classical := result.get("classical")) and classical["median_diffusivity"]["estimate"]:
+        yield "The median of rate / q^2 over the rings with signal is {estimate:.3g} {unit}.".format(**classical["median_diffusivity"])
 
 
-def result_lines(result: Record, own: list[str] | None = None) -> Iterator[str]:
-    """`own` are the lines that are particular to the command."""
+def ranking_rows(result: Record) -> list[list[str]]:
+    rows = [["model", "BIC", "AIC", "prediction error"]]
+    rows += [[row["model"], f"{row['bic']:.1f}", f"{row['aic']:.1f}", f"{row['prediction_error']:.5f}"] for row in result["models"]]
+    return rows + [[name, "no fit", "", ""] for name in result["failed"]]
+
+
+def member_rows(result: Record) -> list[list[str]]:
+    """Each video's own estimates, and their standard deviation beyond chance."""
+    spread = result["spread"]
+    rows = [["video", *spread]]
+    for number, video in enumerate(result["videos"], 1):
+        name = PurePath(video["input"]["path"] or f"array {number}").name
+        rows.append([name, *(rounded(video["parameters"][parameter])[0] for parameter in spread)])
+    sizes = (format(entry["standard_deviation"], ".1%" if entry["relative"] else ".2g") for entry in spread.values())
+    return [*rows, ["spread beyond chance", *sizes]]
+
+
+def tables(result: Record) -> Iterator[list[list[str]]]:
+    if "models" in result:
+        yield ranking_rows(result)
+    if result.get("parameters"):
+        yield parameter_rows(result["parameters"], result["level"])
+    if result.get("model") == "free" and "msd" in result:
+        yield msd_rows(result)
+    if result.get("spread"):
+        yield member_rows(result)
+
+
+def result_lines(result: Record) -> Iterator[str]:
     if source := result["input"]["path"] if isinstance(result["input"], dict) else None:
         yield printable(source)
     if "video" in result:
         yield video_line(result["video"])
     if "model" in result:
-        yield printable(f"Model {result['model']}" + f", method {result.get('method')}" * ("method" in result))
-    if result.get("parameters"):
-        yield from ("", *table(parameter_rows(result["parameters"], result["level"]), right=[1]))
-    if result.get("model") == "free":
-        yield from ("", *table(msd_rows(result), right=[0, 1]))
-    if own:
-        yield from ("", *own)
+        yield printable(f"{'Best model' if 'best' in result else 'Model'} {result['model']}" + f", method {result.get('method')}" * ("method" in result))
+    for rows in tables(result):
+        yield from ("", *table(rows, right=[1]))
     yield ""
     yield from map(printable, fit_facts(result))
     yield from (printable("Warning ({code}): {message}".format(**warning)) for warning in result["warnings"])

@@ -47,15 +47,16 @@ def _amplitude_slope(likelihood: Likelihood, optimum: Optimum) -> Array:
     return (weights * offsets) @ optimum.point.x[-count:] / ((weights * offsets**2).sum(axis=1) + 1e-300)
 
 
-def climb(problem: Problem, setup: Setup, start: Array) -> Climbed | None:
-    """None if the climb does not converge."""
+def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> Climbed | None:
+    """None if the climb does not converge. With `remix`, a rough climb first fixes the wavevectors."""
     try:
         likelihood = setup.likelihood(problem)
-        rough = maximise(likelihood, start, setup.lower, setup.upper, ROUGH, max_evaluations=20)
-        slope = _amplitude_slope(likelihood, rough)
-        setup = replace(setup, wavevectors=Wavevectors.mixed(likelihood.rings, slope))
-        likelihood = setup.likelihood(problem)
-        optimum = maximise(likelihood, rough.point.x, setup.lower, setup.upper)
+        if remix:
+            rough = maximise(likelihood, start, setup.lower, setup.upper, ROUGH, max_evaluations=20)
+            mixed = Wavevectors.mixed(likelihood.rings, _amplitude_slope(likelihood, rough))
+            setup, start = replace(setup, wavevectors=mixed), rough.point.x
+            likelihood = setup.likelihood(problem)
+        optimum = maximise(likelihood, start, setup.lower, setup.upper)
     except LinAlgError:
         return None
     x = optimum.point.x
@@ -133,6 +134,21 @@ def _averaged_over_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich
     sharp = maximise(likelihood, start, setup.lower, upper, 0.003 * discount).point
     shown = np.sqrt(2 * max(best.value - sharp.value, 0) / discount)
     return sharp.x + np.interp(shown, BLUR_SHOWN, (BLUR_WEIGHT, 1.0)) * (best.x - sharp.x)
+
+
+def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:
+    """The model of `own`, fitted with the rings, wavevectors and noise of `leader`, so that the two compare."""
+    if own is leader:
+        return own
+    count, tail = len(problem.model.parameters), leader.setup.likelihood(problem).noise_terms.stop + len(leader.setup.wavevectors.q2)
+    skipped = len(leader.estimate) - (tail - count)
+    columns = [np.array([fit.sandwich.point.x, fit.setup.lower, fit.setup.upper]) for fit in (own, leader)]
+    start, lower, upper = np.hstack([columns[0][:, :count], columns[1][:, skipped:]])
+    if own.setup.span == leader.setup.span and len(start) == len(own.estimate):
+        start = own.sandwich.point.x
+    setup = replace(leader.setup, lower=lower, upper=upper)
+    found = climb(problem, setup, start, remix=False)
+    return found and Fit(*found, _averaged_over_blur(setup.likelihood(problem), *found))
 
 
 def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:

@@ -67,7 +67,7 @@ class SandwichUncertainty:
         return covariance
 
     @cached_property
-    def _widening(self) -> Array:
+    def widening(self) -> Array:
         """The covariance that chance over time does not show.
 
         Where particles differ, those in view are a sample of them. Tracking N particles over n frames would give
@@ -82,7 +82,7 @@ class SandwichUncertainty:
 
     @property
     def covariance(self) -> Array:
-        return self._covariance[: self._count, : self._count] + self._widening
+        return self._covariance[: self._count, : self._count] + self.widening
 
     def _quadratic(self, rows: Array) -> tuple[Array, Array]:
         """How far the bounds lie below and above the value at the maximum."""
@@ -104,7 +104,7 @@ class SandwichUncertainty:
 
     def _bounds(self, function: Function, rows: Array, below: Array, above: Array) -> Bounds:
         estimate, centre = function(self.theta), function(self.fit.sandwich.point.x[: self._count])
-        extra = self._critical * np.sqrt(variances(rows, self._widening))
+        extra = self._critical * np.sqrt(variances(rows, self.widening))
         lower, upper = centre - np.hypot(below, extra), centre + np.hypot(above, extra)
         return Bounds(estimate, np.minimum(lower, estimate), np.maximum(upper, estimate))
 

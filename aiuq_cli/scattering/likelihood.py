@@ -14,7 +14,7 @@ import numpy as np
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Point
-from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, innovation_scores
+from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, innovation_scores, levinson
 from aiuq_cli.scattering.covariance import Shutter, Wavevectors, recorded_decay, series_covariance
 from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
 
@@ -147,3 +147,14 @@ class Likelihood:
             membership = batch == np.arange(len(scores))[:, None]
             scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)
         return scores
+
+    def squared_innovations(self, x: Array) -> Array:
+        """For each ring, the summed squared error of predicting each value from those before it in its segment."""
+        total = np.zeros(len(self.rings.q2))
+        for part, (autocovariance, _) in zip(self.rings.segments, self._covariances(x), strict=True):
+            if part.level == 0:
+                whiteners = np.zeros((len(total), *part.grams.shape[-2:]))
+                levinson(autocovariance, whiteners)
+                predictors = whiteners / whiteners.diagonal(axis1=1, axis2=2)[..., None]
+                total += np.einsum("rtk,rtk->r", predictors @ part.grams.sum(axis=1, dtype=float), predictors)
+        return total

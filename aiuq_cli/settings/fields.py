@@ -178,6 +178,7 @@ def _segment(value: object) -> int:
 
 
 EXACT = 8_000_000  # a segment longer than any video
+LISTED = BeforeValidator(lambda value: list(dict.fromkeys(_items(value, r"[,;\s]+"))))
 _AS_TEXT = PlainSerializer(str)
 
 Number = Annotated[float, BeforeValidator(_number)]

@@ -136,9 +136,26 @@ class FitSettings(AnalysisSettings, Material, Dynamics):
     """The settings of `aiuq fit`."""
 
 
+class Candidates(Settings):
+    """Models to compare"""
+
+    models: Annotated[tuple[Annotated[str, f.one_of(MODELS)], ...], f.LISTED] = option(
+        "bm,fbm,ou,ou_fbm", "A,B,...", "The models to rank."
+    )
+
+
+class CompareSettings(AnalysisSettings, Candidates):
+    """The settings of `aiuq compare`."""
+
+
+class Classical(Settings):
+    """Classical DDM"""
+
+    raw: bool = option(False, "", "No window and no corrections, as other DDM programs have it.")
+
+
+class DdmSettings(AnalysisSettings, Classical):
+    """The settings of `aiuq ddm`."""
+
+
 RECORDED = (Dynamics, Material, Method, Scales, Selection)  # the groups that decide a fit's numbers
-
-
-def every_key() -> set[str]:
-    """One config may serve several commands, each of which passes over the keys of the others."""
-    return {"input", *(name for schema in (FitSettings,) for name in schema.model_fields)}

@@ -1,0 +1,72 @@
+"""`aiuq compare`."""
+
+from __future__ import annotations
+
+import contextlib
+
+import numpy as np
+
+from aiuq_cli.errors import FitError
+from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.pipeline.fitting import DefaultFit, describe
+from aiuq_cli.pipeline.record import Record, result_record
+from aiuq_cli.pipeline.stages import Pipeline
+from aiuq_cli.pipeline.summary import plain
+from aiuq_cli.scattering.comparison import evidence
+from aiuq_cli.scattering.fit import Fit, fit_like
+from aiuq_cli.settings.schema import Candidates, CompareSettings, FitSettings, Method, Scales, Selection
+
+TRAINING = 0.75  # the share of the video from which the rest is predicted
+
+
+def _common_fits(stages: dict[str, DefaultFit]) -> dict[str, Fit]:
+    """The model that accounts for the widest span of rings sets that span, and the noise, for all."""
+    own, failure = {}, None
+    for name, stage in stages.items():
+        try:
+            own[name] = stage.stage.value
+        except FitError as error:
+            failure = error
+    if not own:
+        raise failure or FitError("There is no model to compare.")
+    leader = min(own.values(), key=lambda fit: (-fit.setup.span[1], fit.setup.noise_basis.shape[1]))
+    fits = {name: fit_like(stages[name].problem(), fit, leader) for name, fit in own.items()}
+    return {name: fit for name, fit in fits.items() if fit}
+
+
+def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
+    shared = settings.record(Method, Scales, Selection)
+    choices = {name: FitSettings(**shared, model=name) for name in settings.models}
+    stages = {name: DefaultFit.of(pipeline, choice, MODELS[name]) for name, choice in choices.items()}
+    fits = _common_fits(stages)
+    first = next(iter(fits))
+    early, late = (DefaultFit.of(pipeline, choices[first], MODELS[first], part).rings.value.rings for part in ((0, TRAINING), (TRAINING, 1)))
+    found = {name: evidence(stages[name].problem(), fit, early, late) for name, fit in fits.items()}
+    discount = min(fits.values(), key=lambda fit: -fit.sandwich.point.value).sandwich.discount
+    frames, rows = len(stages[first].problem().rings.frames), []
+    for name, one in found.items():
+        pipeline.progress("intervals", len(rows) / len(found))
+        described: Record = {"parameters": {}, "warnings": []}
+        with contextlib.suppress(FitError):
+            outcome = stages[name].outcome(settings.level, fits[name])
+            described = describe(MODELS[name], outcome, choices[name], pipeline.scale, frames)
+        rows.append(
+            {
+                "model": name,
+                "aic": (one.deviance + 2 * one.complexity) / discount,
+                "bic": (one.deviance + np.log(frames) * one.complexity) / discount,
+                "effective_parameters": one.complexity / discount,
+                "prediction_error": one.prediction_error,
+                **{key: described[key] for key in ("parameters", "msd", "warnings") if key in described},
+            }
+        )
+    rows.sort(key=lambda row: row["bic"])
+    for criterion in ("aic", "bic"):
+        least = min(row[criterion] for row in rows)
+        for row in rows:
+            row[criterion] -= least
+    best, failed = rows[0], [name for name in settings.models if name not in fits]
+    body = {"best": best["model"], "model": best["model"], "level": settings.level, "models": rows, "failed": failed}
+    body |= {key: best[key] for key in ("parameters", "msd", "warnings") if key in best}
+    pipeline.computed.add("intervals")
+    return result_record("compare", plain(body), pipeline, settings.record(Candidates) | shared)

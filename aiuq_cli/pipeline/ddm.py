@@ -1,0 +1,78 @@
+"""`aiuq ddm`: the classical quantities, as tables and as one HDF5 file."""
+
+from __future__ import annotations
+
+import io
+
+import numpy as np
+
+from aiuq_cli.files import columns_csv
+from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.pipeline.record import FORMAT_VERSION, Record, result_record
+from aiuq_cli.pipeline.stages import Pipeline
+from aiuq_cli.pipeline.summary import plain
+from aiuq_cli.scattering.classical import fit_each_ring, structure_function
+from aiuq_cli.settings.schema import Classical, DdmSettings, Method, Scales, Selection
+
+
+def _matrix_csv(corner: str, q: Array, lags: Array, values: Array) -> bytes:
+    """A row for each lag, and a column for each q."""
+    text = io.BytesIO()
+    header = ",".join([corner, *(f"{value:.6g}" for value in q)])
+    np.savetxt(text, np.c_[lags, values.T], fmt="%.7g", delimiter=",", header=header, comments="")
+    return text.getvalue()
+
+
+def _hdf5(arrays: dict[str, tuple[Array, str]]) -> bytes:
+    import h5py
+
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        for name, (values, unit) in arrays.items():
+            file.create_dataset(name, data=values).attrs["unit"] = unit
+    return content.getvalue()
+
+
+def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, dict[str, bytes]]:
+    """Each ring gets its own A, B and single exponential."""
+    scale, spectrum = pipeline.scale, pipeline.transform(pipeline.framing(not settings.raw, everything=True)).value
+    survey = pipeline.survey(spectrum)
+    pipeline.progress("structure function", 0)
+    structure = structure_function(spectrum, survey.uncorrected() if settings.raw else survey, pipeline.threads)
+    rings = slice(*survey.named_span(pipeline.q_range))
+    fits = fit_each_ring(structure, rings, MODELS["bm"], optimised=True)
+    q, lags, values = structure.q[rings] / scale.length, structure.lags * scale.time, structure.values[rings]
+    rate = np.exp(fits.theta[:, 0]) * structure.q[rings] ** 2 / 4
+    resolved = (rate < 3) & (rate * len(lags) > 1) & (fits.amplitude > 0.2 * np.abs(fits.noise))
+    rate = np.where(resolved, rate / scale.time, np.nan)
+    isf = 1 - (values - fits.noise[:, None]) / fits.amplitude[:, None]
+
+    length, time = scale.length_unit, scale.time_unit
+    by_ring = {
+        "q": (q, f"1/{length}"),
+        "modes": (structure.modes[rings], ""),
+        "amplitude": (fits.amplitude, "counts^2"),
+        "noise": (fits.noise, "counts^2"),
+        "rate": (rate, f"1/{time}"),
+        "diffusivity": (rate / q**2, f"{length}^2/{time}"),
+    }
+    names = f"q_per_{length}", "modes", "A", "B", f"rate_per_{time}", f"D_{length}2_per_{time}"
+    table = plain({name: column for name, (column, _) in by_ring.items()})
+    corner = f"lag_{time} \\ q_per_{length}"
+    files = {
+        "rings.csv": columns_csv(dict(zip(names, table.values(), strict=True))),
+        "structure_function.csv": _matrix_csv(corner, q, lags, values),
+        "isf.csv": _matrix_csv(corner, q, lags, isf),
+        "ddm.h5": _hdf5(by_ring | {"lag": (lags, time), "structure_function": (values, "counts^2"), "isf": (isf, "")}),
+    }
+    core = resolved & (np.arange(len(survey.q))[rings] < survey.core)
+    middle = {"estimate": np.median(rate[core] / q[core] ** 2) if core.any() else None, "unit": f"{length}^2/{time}"}
+    body = {
+        "classical": table | {"q_unit": f"1/{length}", "median_diffusivity": plain(middle)},
+        "warnings": [notice._asdict() for notice in pipeline.notices(survey, not settings.raw)],
+    }
+    result = result_record("ddm", body, pipeline, settings.record(Classical, Method, Scales, Selection))
+    result["stages"] = {name: result["stages"][name] for name in ("load", "transform")}
+    return result, files

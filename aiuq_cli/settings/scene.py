@@ -1,0 +1,42 @@
+"""The settings of `aiuq simulate`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import Field
+
+from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.settings import fields as f
+from aiuq_cli.settings.fields import option
+from aiuq_cli.settings.schema import Anisotropy, Settings
+
+Share = Annotated[f.Amount, Field(le=1)]
+Side = Annotated[int, Field(ge=8, le=8192)]
+
+
+class Scene(Settings):
+    model: Annotated[str, f.one_of(MODELS)] = option("bm", "NAME", f"One of {', '.join(MODELS)}.")
+    set: f.Values = option({}, "NAME=VALUE", "A parameter of the model, in um and s; repeat it.")
+    anisotropy: Anisotropy = option("none", "none|axes|free", "Set parameters for each axis, as fit reports them.")
+    frames: Annotated[int, Field(ge=2, le=500_000)] = option(200, "N", "The number of frames.")
+    size: Side = option(256, "PIXELS", "The width of a frame, and its height unless that is given.")
+    height: Side | None = option(None, "PIXELS", "The height of a frame.")
+    pixel_size: f.Length = option("1um", "LENGTH", "The width of a pixel.")
+    frame_interval: f.Interval = option("1s", "TIME", "The time between frames.")
+    exposure: f.Duration = option("0", "TIME", "How long the shutter is open.")
+    particles: Annotated[int, Field(ge=0, le=100_000)] = option(50, "N", "Moving particles in view.")
+    open_edges: bool = option(False, "", "Particles come and go; otherwise they start in the middle 75 %.")
+    spot_size: Annotated[f.Number, Field(ge=0.3)] = option(2.0, "PIXELS", "The standard deviation of a particle's image.")
+    size_spread: Share = option(0.0, "SHARE", "The spread of the images' sizes; polydisperse spreads D.")
+    brightness: f.Number = option(255.0, "COUNTS", "A particle's peak, over a background of 100.")
+    noise: f.Amount = option(4.5, "COUNTS", "The standard deviation of the read noise.")
+    shot_noise: bool = option(False, "", "Add the Poisson noise of the light.")
+    stuck: Annotated[int, Field(ge=0, le=100_000)] = option(0, "N", "Particles that are stuck to the glass.")
+    uneven_light: f.Amount = option(0.0, "RATIO", "How much the background rises toward a bright patch.")
+    drift_x: f.Number = option(0.0, "SPEED", "The drift along x, in um/s.")
+    drift_y: f.Number = option(0.0, "SPEED", "The drift along y, in um/s.")
+    flicker: Share = option(0.0, "SHARE", "The standard deviation of the light.")
+    bleaching: Annotated[f.Amount, Field(lt=1)] = option(0.0, "SHARE", "The part of the signal that is lost by the end.")
+    seed: f.Index = option(0, "N", "The same seed gives the same video.")
+    threads: f.Count | None = option(None, "N", "Threads to use (default: all that this job may use).")

@@ -1,0 +1,86 @@
+"""What a camera records of a scene, frame by frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.machine import available_cores
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.settings.scene import Scene
+from aiuq_cli.simulation.motion import Paths, make_paths
+from aiuq_cli.simulation.truth import Truth, truth_of
+
+BACKGROUND = 100.0
+REACH = 5.5  # standard deviations, past which a spot is dark
+STRIP = 64  # rows that are drawn at once, from the spots that reach them
+
+
+def draw_spots(image: Array, where: Array, sizes: Array, peaks: Array) -> None:
+    """Add Gaussian spots. Each is an outer product, so a strip of the image is one product of matrices."""
+    height, width = image.shape
+    reach = REACH * sizes
+    seen = (np.abs(peaks) > 0.01) & (np.abs(where.real - width / 2) < width / 2 + reach) & (np.abs(where.imag - height / 2) < height / 2 + reach)
+    where, sizes, peaks, reach = where[seen], sizes[seen].astype(np.float32), peaks[seen].astype(np.float32), reach[seen]
+
+    def profiles(pixels: Array, centres: Array, sizes: Array) -> Array:
+        distance = (pixels - centres.astype(np.float32)[:, None]) / sizes[:, None]
+        return np.exp(-0.5 * np.minimum(distance * distance, np.float32(2 * REACH**2)))
+
+    across = profiles(np.arange(width, dtype=np.float32), where.real, sizes) * peaks[:, None]
+    for top in range(0, height, STRIP):
+        rows = np.arange(top, min(top + STRIP, height), dtype=np.float32)
+        near = (where.imag + reach > top) & (where.imag - reach < top + STRIP)
+        image[top : top + STRIP] += profiles(rows, where.imag[near], sizes[near]).T @ across[near]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    scene: Scene
+    truth: Truth
+    paths: Paths
+    background: Array
+    sizes: Array  # of each particle's image
+
+    @classmethod
+    def of(cls, scene: Scene) -> Simulation:
+        truth, shape = truth_of(scene), (scene.height or scene.size, scene.size)
+        motion, optics = np.random.default_rng([scene.seed, 0]).spawn(2)
+        paths = make_paths(scene, truth, shape, motion)
+        y, x = (np.linspace(0, 1, side) for side in shape)
+        patch = np.outer(*(np.cos(np.pi / 2 * (along - optics.uniform(0.25, 0.75))) ** 6 for along in (y, x)))
+        background = (BACKGROUND * (1 + scene.uneven_light * patch)).astype(np.float32)
+        stuck = optics.uniform(0, shape[1], scene.stuck) + 1j * optics.uniform(0, shape[0], scene.stuck)
+        sizes = scene.spot_size * optics.lognormal(0, scene.size_spread, paths.positions.shape[2] + scene.stuck)
+        draw_spots(background, stuck, sizes[: scene.stuck], np.full(scene.stuck, scene.brightness))
+        return cls(scene, truth, paths, background, sizes[scene.stuck :])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.scene.frames, *self.background.shape
+
+    def frame(self, index: int) -> Array:
+        """Each frame has a generator of its own, so the video does not depend on the number of threads."""
+        scene, where, rng = self.scene, self.paths.in_view(index), np.random.default_rng([self.scene.seed, 1, index])
+        peak = scene.brightness * (1 - scene.bleaching) ** (index / (scene.frames - 1)) / len(where)
+        peaks = np.full(where.shape, peak) if self.paths.focus is None else peak * self.paths.focus[index]
+        light = self.background.copy()
+        draw_spots(light, where.ravel(), np.tile(self.sizes, len(where)), peaks.ravel())
+        if scene.flicker:
+            light *= np.float32(1 + scene.flicker * rng.normal())
+        counts = rng.standard_normal(light.shape, np.float32)
+        counts *= np.float32(scene.noise)
+        counts += rng.poisson(light.clip(0, 1e9)) if scene.shot_noise else light
+        return np.rint(counts, out=counts).clip(0, 65535, out=counts).astype(np.uint16)
+
+    def frames(self) -> Iterator[Array]:
+        batch = max(1, 2**19 // self.background.size)
+
+        def several(first: int) -> list[Array]:
+            return [self.frame(index) for index in range(first, min(first + batch, self.scene.frames))]
+
+        for frames in threaded_map(several, range(0, self.scene.frames, batch), self.scene.threads or available_cores()):
+            yield from frames

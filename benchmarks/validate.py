@@ -1,0 +1,214 @@
+"""Bias, error and coverage on our own simulations, printed as the tables of docs/validation.md.
+
+    python benchmarks/validate.py [STUDY ...] [--seeds N] [--first-seed N]
+"""
+
+import argparse
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+
+import aiuq_cli as aiuq
+
+UNITS = {"pixel_size": "1um", "frame_interval": "1s", "threads": 1}
+SMALL = {"size": 128, "frames": 200, "particles": 40}
+DIRTY = {"open_edges": True, "stuck": 20, "uneven_light": 2}
+LAB = SMALL | DIRTY
+REGULAR = {"size": 500, "frames": 500, "particles": 50} | DIRTY
+CROWD = {"size": 256, "frames": 300, "particles": 300} | DIRTY
+
+FBM = "fbm", {"sigma2": 1.5, "alpha": 0.9}
+BM = "bm", {"sigma2": 1.5}
+TALK = {
+    "slow": ("bm", {"sigma2": 0.02}),
+    "fast": ("bm", {"sigma2": 2.0}),
+    "subdiffusive": ("fbm", {"sigma2": 8.0, "alpha": 0.6}),
+    "superdiffusive": ("fbm", {"sigma2": 0.5, "alpha": 1.4}),
+    "trapped": ("ou", {"plateau": 64.0, "tau": 19.5}),
+    "mixed": ("ou_fbm", {"sigma2": 2.0, "alpha": 0.45, "plateau": 9.0, "tau": 6.15}),
+}
+RECORDINGS = {  # the process, the scene, and options of the fit
+    **{name: (process, LAB, {}) for name, process in TALK.items()},
+    "clean": (FBM, SMALL, {}),
+    "clean, exposure given": (FBM, SMALL, {"exposure": 0}),
+    "exposure 0.3": (FBM, LAB | {"exposure": "0.3s"}, {}),
+    "exposure 1": (FBM, LAB | {"exposure": "1s"}, {}),
+    "exposure 1, given": (FBM, LAB | {"exposure": "1s"}, {"exposure": "1s"}),
+    "drift": (FBM, LAB | {"drift_x": -0.25, "drift_y": 0.4}, {}),
+    "lamp": (FBM, LAB | {"flicker": 0.03, "bleaching": 0.4, "shot_noise": True}, {}),
+    "dim": (BM, LAB | {"brightness": 12}, {}),
+    "dense": (BM, LAB | {"particles": 500, "brightness": 50}, {}),
+    "sparse": (BM, LAB | {"particles": 8}, {}),
+    "mixed sizes, prime frame": (BM, LAB | {"size": 157, "height": 101, "size_spread": 0.3}, {}),
+    "40 frames": (BM, LAB | {"frames": 40}, {}),
+}
+NO_BACKGROUND = {"stuck": 0, "uneven_light": 0}
+AXES = {"sigma2_major": 2.0, "sigma2_minor": 0.5, "angle": 30.0}
+DYNAMICS = {
+    "stretched": (("stretched", {"sigma2": 1.5, "beta": 0.7}), CROWD, {}),
+    "two_populations": (("two_populations", {"sigma2_fast": 4.0, "sigma2_slow": 0.4, "fast_share": 0.6}), CROWD, {}),
+    "polydisperse": (("polydisperse", {"sigma2": 1.5, "polydispersity": 0.5}), CROWD, {}),
+    "nonergodic": (("nonergodic", {"sigma2": 1.5, "arrested_share": 0.4}), CROWD | NO_BACKGROUND, {"background": "none"}),
+    "swimmers": (("swimmers", {"sigma2": 0.3, "speed": 1.5, "speed_spread": 0.3, "motile_share": 0.6}), CROWD, {}),
+    "flow": (("flow", {"sigma2": 1.5, "velocity_x": 0.8, "velocity_y": -0.3}), LAB, {}),
+    "confocal": (("confocal", {"sigma2": 1.5, "axial_time": 10.0}), LAB | {"particles": 100}, {}),
+    "4:1 at 30 degrees": (("bm", AXES), LAB | {"size": 256, "anisotropy": "free"}, {"anisotropy": "free"}),
+    "axes": (
+        ("fbm", {"sigma2_x": 0.5, "alpha_x": 1.0, "sigma2_y": 2.0, "alpha_y": 0.6}),
+        LAB | {"anisotropy": "axes"},
+        {"anisotropy": "axes"},
+    ),
+}
+
+
+def simulated(process, scene, seed):
+    return aiuq.simulate(*process, seed=seed, threads=1, **scene).video
+
+
+def true_msd(process, lags):
+    from aiuq_cli.models.catalogue import MODELS
+
+    return MODELS[process[0]].msd(lags, process[1])
+
+
+def relative(entry, truth):
+    """Estimate, lower and upper, as differences from the truth in shares of it."""
+    ends = [np.nan, -np.inf, np.inf]
+    return [(missing if value is None else value - truth) / abs(truth) for value, missing in zip(entry, ends, strict=False)]
+
+
+def covers(errors):
+    return np.mean((errors[..., 1] <= 0) & (errors[..., 2] >= 0))
+
+
+def show(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*cells):
+    show(*cells)
+    show(*["---"] * len(cells))
+
+
+def fit_errors(case, seed):
+    process, scene, options = case
+    try:
+        result = aiuq.fit(simulated(process, scene, seed), process[0], **UNITS, **options)
+    except aiuq.FitError:
+        return np.full((len(process[1]), 3), np.nan), np.nan
+    band = np.nan
+    if "anisotropy" not in options:
+        msd, near = result.msd, slice(30)
+        truth = true_msd(process, msd.lag[near])
+        band = np.mean(~(msd.lower[near] > truth) & ~(msd.upper[near] < truth))
+    return [relative(result.parameters[name], value) for name, value in process[1].items()], band
+
+
+def coverage(cases, run):
+    heading("scene", "parameter", "bias", "error", "half-width", "coverage", "MSD band")
+    pooled = []
+    for label, case in cases.items():
+        errors, bands = map(np.array, zip(*run(partial(fit_errors, case)), strict=True))
+        for place, name in enumerate(case[0][1]):
+            own = errors[:, place]
+            pooled.append(covers(own))
+            band = f"{np.nanmean(bands):.2f}" if place == 0 and np.isfinite(bands).any() else ""
+            figures = f"{np.nanmean(own[:, 0]):+.1%}", f"{np.sqrt(np.nanmean(own[:, 0] ** 2)):.1%}"
+            half = np.nanmedian(own[:, 2] - own[:, 1]) / 2
+            show(label * (place == 0), name, *figures, f"{half:.1%}", f"{pooled[-1]:.2f}", band)
+    print(f"\nPooled coverage: {np.mean(pooled):.3f}")
+
+
+def best_model(process, scene, seed):
+    return aiuq.compare(simulated(process, scene, seed), **UNITS)["best"]
+
+
+def comparison(run):
+    heading("truth", "chosen, clean", "chosen, with dirt and blur")
+    for process in (TALK["fast"], TALK["subdiffusive"], TALK["trapped"]):
+        picks = [run(partial(best_model, process, scene)) for scene in (SMALL, LAB | {"exposure": "1s"})]
+        show(process[0], *(f"{np.mean(np.array(one) == process[0]):.0%}" for one in picks))
+
+
+def free_errors(process, scene, seed):
+    result = aiuq.fit(simulated(process, scene, seed), "free", **UNITS)
+    msd, (first, last) = result.msd, result["msd"]["supported"]
+    truth, inside = true_msd(process, msd.lag), (first <= msd.lag) & (msd.lag <= last)
+    errors, covered = np.abs(msd.estimate / truth - 1), ~(msd.lower > truth) & ~(msd.upper < truth)
+    return errors[0], np.median(errors[:10]), np.median(errors[:100]), covered[inside].mean(), first, last
+
+
+def model_free(run):
+    heading("process", "error, lag 1", "lags 1 to 10", "lags 1 to 100", "coverage", "stated range")
+    cases = {name: (process, REGULAR) for name, process in TALK.items()}
+    cases |= {"fast, exposure 1": (TALK["fast"], REGULAR | {"exposure": "1s"}), "fast, 30 frames": (TALK["fast"], REGULAR | {"frames": 30})}
+    for label, case in cases.items():
+        runs = np.array(run(partial(free_errors, *case)))
+        middle = np.median(runs, axis=0)
+        show(label, *(f"{value:.1%}" for value in middle[:3]), f"{runs[:, 3].mean():.2f}", f"{middle[4]:.0f} to {middle[5]:.0f}")
+
+
+def material_errors(name, seed):
+    kelvin, radius_m, process = 298.15, 0.5e-6, {"fluid": TALK["fast"], "solid": ("ou", {"plateau": 9.0, "tau": 4.0})}[name]
+    result = aiuq.fit(simulated(process, REGULAR, seed), "free", temperature="25C", radius="0.5um", **UNITS)
+    moduli, factor = result["moduli"], 2 * 1.380649e-23 * kelvin / (3 * np.pi * radius_m * 1e-12)
+    omega, storage = np.array(moduli["omega"]), {end: np.array(value, float) for end, value in moduli["storage"].items()}
+    if name == "solid":
+        return [np.median(np.abs(storage["estimate"][omega < 0.2 / 4.0] / (factor / 9.0) - 1))]
+    viscosity = factor / process[1]["sigma2"]
+    loss = np.median(np.abs(np.array(moduli["loss"]["estimate"]) / (omega * viscosity) - 1))
+    return abs(result.parameters["viscosity"].estimate / viscosity - 1), loss, np.mean((storage["lower"] <= 0) & (storage["upper"] >= 0))
+
+
+def rheology(run):
+    fluid, solid = (np.array(run(partial(material_errors, name))) for name in ("fluid", "solid"))
+    heading("quantity", "result")
+    show("Newtonian fluid: error of the viscosity", f"{np.median(fluid[:, 0]):.1%}")
+    show("Newtonian fluid: error of G''", f"{np.median(fluid[:, 1]):.1%}")
+    show("Newtonian fluid: intervals on G' that hold zero", f"{fluid[:, 2].mean():.0%}")
+    show("Kelvin-Voigt solid: error of G' below 0.2 / tau", f"{np.median(solid):.1%}")
+
+
+def joint_errors(process, intervals, seed):
+    videos = []
+    for number, interval in enumerate(intervals):
+        timing = {"frame_interval": f"{interval}s"}
+        videos.append((simulated(process, LAB | timing, 10 * seed + number), timing))
+    result = aiuq.fit_jointly(videos, process[0], **UNITS)
+    return [relative(result.parameters[name], value) for name, value in process[1].items()]
+
+
+def joint(run):
+    heading("videos", "parameter", "error", "half-width", "coverage")
+    for label, process, intervals in (("three repeats", FBM, (1, 1, 1)), ("fast and slow", TALK["mixed"], (0.2, 10))):
+        errors = np.array(run(partial(joint_errors, process, intervals)))
+        for name, own in zip(process[1], errors.transpose(1, 0, 2), strict=True):
+            half = np.median(own[:, 2] - own[:, 1]) / 2
+            show(label, name, f"{np.sqrt(np.mean(own[:, 0] ** 2)):.1%}", f"{half:.1%}", f"{covers(own):.2f}")
+
+
+STUDIES = {  # with the usual number of seeds
+    "recordings": (partial(coverage, RECORDINGS), 100),
+    "dynamics": (partial(coverage, DYNAMICS), 40),
+    "compare": (comparison, 40),
+    "free": (model_free, 20),
+    "rheology": (rheology, 20),
+    "joint": (joint, 40),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("studies", nargs="*", help=f"default: all of {', '.join(STUDIES)}")
+    parser.add_argument("--seeds", type=int)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        for name in arguments.studies or STUDIES:
+            study, usual = STUDIES[name]
+            seeds = range(arguments.first_seed, arguments.first_seed + (arguments.seeds or usual))
+            print(f"\n## {name}, {len(seeds)} seeds\n")
+            study(lambda work, seeds=seeds: list(pool.map(work, seeds)))
