@@ -18,6 +18,7 @@ from aiuq_cli.numerics.arrays import Array
 
 KNOT_RATIO = 2.2
 BEND = 0.7  # the prior standard deviation of a second difference of log w
+EARLY_BENDS = (0.1, 0.3)
 NODE_SPACING = 0.45  # in log τ; the ripple that it leaves is below 0.01 %
 WEIGHT = Kind(2, 0, (1e-30, 1e12))
 
@@ -27,8 +28,12 @@ def knots(frames: int) -> Array:
     return KNOT_RATIO ** np.arange(max(4, int(np.log(frames / 2) / np.log(KNOT_RATIO)) + 2))
 
 
-def free_model(frames: int, first_knot: float = 1.0) -> Model:
-    """`frames` counts in units of the first knot, which is one frame unless a faster video shares the model."""
+def free_model(frames: int, first_knot: float = 1.0, blurred: bool = False) -> Model:
+    """`frames` counts in units of the first knot, which is one frame unless a faster video shares the model.
+
+    An unknown exposure cannot be told from a bend within the first few frames, so if the video may be `blurred`,
+    the curve is held close to a power law there.
+    """
     places = np.log(first_knot * knots(frames))
     nodes = np.arange(places[0] - 14, places[-1] + 3, NODE_SPACING)
     left = np.clip(np.searchsorted(places, nodes) - 1, 0, len(places) - 2)
@@ -47,5 +52,7 @@ def free_model(frames: int, first_knot: float = 1.0) -> Model:
         return curve
 
     bends = np.diff(np.eye(len(places)), 2, axis=0) / BEND
+    if blurred:
+        bends[:2] *= BEND / np.array(EARLY_BENDS)[:, None]
     parameters = tuple(Parameter(f"w{number}", WEIGHT) for number in range(len(places)))
     return Model("free", "an MSD with no assumed form", parameters, msd, roughness=bends.T @ bends)

@@ -44,6 +44,8 @@ def profile_bound(
     inside, outside = (0.0, 0.0, best.x), None  # (distance, root of the fall over `drop`, x)
     distance = float(np.clip(guess, 0.02, 1.0))
     for _ in range(MAX_ROUNDS):
+        if outside and outside[0] - inside[0] < 1e-3:
+            break
         stride = distance - inside[0]
         stiffness = 400 * drop / max(stride, 0.02) ** 2
         start = inside[2] + np.clip(direction * stride, -MAX_STRIDE, MAX_STRIDE)
@@ -59,7 +61,7 @@ def profile_bound(
             return point.x, reached / found[1]
         if found[1] > 1:
             outside = found
-        elif reached < distance - stride / 2:
+        elif reached <= distance - stride / 2:
             return point.x, np.inf
         else:
             direction, previous, inside = (point.x - inside[2]) / (reached - inside[0]), inside, found
@@ -69,5 +71,5 @@ def profile_bound(
             distance = inside[0] + np.clip(share, 0.1, 0.9) * (outside[0] - inside[0])
         else:
             slope = max((inside[1] - previous[1]) / (inside[0] - previous[0]), 1e-9)
-            distance = inside[0] + min((1 - inside[1]) / slope, 3 * stride, MAX_STRIDE)
+            distance = inside[0] + 1e-3 + min((1 - inside[1]) / slope, 3 * stride, MAX_STRIDE)
     return (outside[2], outside[0]) if outside else (inside[2], np.inf)

@@ -28,6 +28,7 @@ class Optimum:
     point: Point
     converged: bool
     evaluations: int
+    recent_gain: float = 0.0  # if it did not converge: over the last quarter of the evaluations, and yet to come
 
 
 def bounded_step(point: Point, lower: Array, upper: Array, damping: float) -> Array:
@@ -70,7 +71,9 @@ def maximise(
     """
     least_damping = 0.1  # keeps parameters that the data do not constrain from wandering
     point, damping = evaluate(np.clip(start, lower, upper)), least_damping
+    values = []
     for evaluations in range(1, max_evaluations):
+        values.append(point.value)
         step = bounded_step(point, lower, upper, damping)
         slope = point.gradient @ step
         promised = slope - step @ point.information @ step / 2
@@ -87,4 +90,4 @@ def maximise(
             damping = max(damping / 8, least_damping)
         elif not gained > promised / 4:
             damping = max(2 * damping, slope / (step @ step))  # about halves the next step
-    return Optimum(point, False, max_evaluations)
+    return Optimum(point, False, max_evaluations, point.value - values[3 * len(values) // 4] + promised)

@@ -8,7 +8,7 @@ import numpy as np
 
 from aiuq_cli.errors import FitError
 from aiuq_cli.models.catalogue import MODELS
-from aiuq_cli.pipeline.fitting import DefaultFit, describe
+from aiuq_cli.pipeline.fitting import DefaultFit, Fitted, describe
 from aiuq_cli.pipeline.record import Record, result_record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.pipeline.summary import plain
@@ -19,8 +19,8 @@ from aiuq_cli.settings.schema import Candidates, CompareSettings, FitSettings, M
 TRAINING = 0.75  # the share of the video from which the rest is predicted
 
 
-def _common_fits(stages: dict[str, DefaultFit]) -> dict[str, Fit]:
-    """The model that accounts for the widest span of rings sets that span, and the noise, for all."""
+def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], bool]:
+    """The model that accounts for the widest span of rings sets that span, the noise and the drift for all."""
     own, failure = {}, None
     for name, stage in stages.items():
         try:
@@ -29,26 +29,26 @@ def _common_fits(stages: dict[str, DefaultFit]) -> dict[str, Fit]:
             failure = error
     if not own:
         raise failure or FitError("There is no model to compare.")
-    leader = min(own.values(), key=lambda fit: (-fit.setup.span[1], fit.setup.noise_basis.shape[1]))
-    fits = {name: fit_like(stages[name].problem(), fit, leader) for name, fit in own.items()}
-    return {name: fit for name, fit in fits.items() if fit}
+    leader = min(own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.setup.noise_basis.shape[1], one.follows_drift))
+    fits = {name: fit_like(stages[name].problem(leader.follows_drift), one.fit, leader.fit) for name, one in own.items()}
+    return {name: fit for name, fit in fits.items() if fit}, leader.follows_drift
 
 
 def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     shared = settings.record(Method, Scales, Selection)
     choices = {name: FitSettings(**shared, model=name) for name in settings.models}
-    stages = {name: DefaultFit.of(pipeline, choice, MODELS[name]) for name, choice in choices.items()}
-    fits = _common_fits(stages)
-    first = next(iter(fits))
-    early, late = (DefaultFit.of(pipeline, choices[first], MODELS[first], part).rings.value.rings for part in ((0, TRAINING), (TRAINING, 1)))
-    found = {name: evidence(stages[name].problem(), fit, early, late) for name, fit in fits.items()}
+    stages = {name: DefaultFit(pipeline, choice, MODELS[name]) for name, choice in choices.items()}
+    fits, follows = _common_fits(stages)
+    first = stages[next(iter(fits))]
+    early, late = (first.rings(follows_drift=follows, part=part).value.rings for part in ((0, TRAINING), (TRAINING, 1)))
+    found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
     discount = min(fits.values(), key=lambda fit: -fit.sandwich.point.value).sandwich.discount
-    frames, rows = len(stages[first].problem().rings.frames), []
+    frames, rows = len(first.problem(follows).rings.frames), []
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))
         described: Record = {"parameters": {}, "warnings": []}
         with contextlib.suppress(FitError):
-            outcome = stages[name].outcome(settings.level, fits[name])
+            outcome = stages[name].outcome(settings.level, Fitted(fits[name], follows))
             described = describe(MODELS[name], outcome, choices[name], pipeline.scale, frames)
         rows.append(
             {

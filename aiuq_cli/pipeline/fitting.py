@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from aiuq_cli.pipeline.summary import Summary, plain
 from aiuq_cli.scattering import published
 from aiuq_cli.scattering.classical import fit_each_ring, structure_function
 from aiuq_cli.scattering.diagnostics import fit_notices
-from aiuq_cli.scattering.fit import Fit, fit_rings
+from aiuq_cli.scattering.fit import Fit, drift_is_chance, fit_rings
 from aiuq_cli.scattering.intervals import SandwichUncertainty
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.rings import SEGMENT
@@ -37,11 +36,12 @@ from aiuq_cli.settings.schema import RECORDED, Dynamics, FitSettings, Material
 SECTORS = 6
 
 
-def make_model(settings: Dynamics, frames: int, scale: Scale, first_knot: float = 1.0) -> Model:
+def make_model(settings: Dynamics, frames: int, scale: Scale, blurred: bool, first_knot: float = 1.0) -> Model:
+    """`blurred` says that the exposure is unknown."""
     if source := settings.msd or settings.isf:
         model = custom_model(expression_of(source), bool(settings.isf), settings.start, settings.bounds, scale.length, scale.time)
     else:
-        model = free_model(frames, first_knot) if settings.model == "free" else MODELS[settings.model]
+        model = free_model(frames, first_knot, blurred) if settings.model == "free" else MODELS[settings.model]
     return model if settings.anisotropy == "none" else anisotropic(model, settings.anisotropy)
 
 
@@ -50,7 +50,7 @@ def _model_key(settings: Dynamics, model: Model, scale: Scale) -> object:
     source = settings.msd or settings.isf
     if is_python(source):
         return None
-    shape = None if model.roughness is None else model.msd(np.ones(1), dict.fromkeys(model.names, 1.0)).tolist()
+    shape = None if model.roughness is None else [*model.msd(np.ones(1), dict.fromkeys(model.names, 1.0)), model.roughness.trace()]
     return settings.record(Dynamics) | {"particles": None}, model.names, shape, scale if source else None
 
 
@@ -65,50 +65,58 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Fitted:
+    fit: Fit
+    follows_drift: bool
+
+
 class DefaultFit:
     """The default method's stages, which other commands build on."""
 
-    pipeline: Pipeline
-    model: Model
-    rings: Stage[Reduction]
-    stage: Stage[Fit]
-    problem: Callable[[], Problem]
-
-    @classmethod
-    def of(cls, pipeline: Pipeline, settings: FitSettings, model: Model, part: tuple[float, float] = (0.0, 1.0)) -> DefaultFit:
+    def __init__(self, pipeline: Pipeline, settings: FitSettings, model: Model) -> None:
         if model.needs_no_background and settings.background != "none":
             raise UsageError(
                 f"To the model {model.name}, an arrested particle and a speck of dirt look alike. Give --background"
                 " none if the image holds nothing but the sample."
             )
-        segment = settings.segment or SEGMENT
-        recipe = Recipe(True, settings.background == "static", segment, SECTORS if model.axes else 1, part)
-        rings, exposure = pipeline.rings(pipeline.framing(windowed=True), recipe), pipeline.video.calibration.exposure_share
-
-        @cache
-        def problem() -> Problem:
-            return Problem(rings.value.rings, rings.value.survey, model, exposure)
-
-        def compute() -> Fit:
-            problem()
-            pipeline.progress("fit", 0)
-            return fit_rings(problem(), pipeline.q_range)
-
+        self.pipeline, self.model = pipeline, model
+        self._recipe = Recipe(True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1)
+        self._problems: dict[bool, Problem] = {}
         key = _model_key(settings, model, pipeline.scale)
-        return cls(pipeline, model, rings, rings.then("fit", Fit, key and (key, exposure, pipeline.q_range), compute), problem)
+        key = key and (key, pipeline.video.calibration.exposure_share, pipeline.q_range)
+        self.stage: Stage[Fitted] = self.rings().then("fit", Fitted, key, self._compute)
 
-    def outcome(self, level: float, fit: Fit | None = None) -> Outcome:
-        fit, problem, scale = fit or self.stage.value, self.problem(), self.pipeline.scale
+    def rings(self, **changes: Any) -> Stage[Reduction]:
+        return self.pipeline.rings(self.pipeline.framing(windowed=True), replace(self._recipe, **changes))
+
+    def problem(self, follows_drift: bool | None = None) -> Problem:
+        follows = self.stage.value.follows_drift if follows_drift is None else follows_drift
+        if follows not in self._problems:
+            reduction, exposure = self.rings(follows_drift=follows).value, self.pipeline.video.calibration.exposure_share
+            self._problems[follows] = Problem(reduction.rings, reduction.survey, self.model, exposure)
+        return self._problems[follows]
+
+    def _compute(self) -> Fitted:
+        problem = self.problem(True)
+        self.pipeline.progress("fit", 0)
+        fit = fit_rings(problem, self.pipeline.q_range)
+        if drift_is_chance(problem, fit):
+            return Fitted(fit_rings(self.problem(False), self.pipeline.q_range), False)
+        return Fitted(fit, True)
+
+    def outcome(self, level: float, fitted: Fitted | None = None) -> Outcome:
+        fitted = fitted or self.stage.value
+        fit, problem, scale = fitted.fit, self.problem(fitted.follows_drift), self.pipeline.scale
         uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
         velocity = details.velocity(survey, scale, level)
         found = {
             "rings": details.ring_span(problem.rings_in(fit.setup.span).edges, fit.setup.span, scale) | details.ring_table(problem, fit, scale),
-            "drift": velocity | {"removed": survey.removed_velocity.any()},
+            "drift": velocity | {"removed": problem.rings.speed > 0},
             "exposure": details.fitted_exposure(problem, fit, scale),
         }
         if self.model.axes:
             found["isotropy"] = details.isotropy_test(problem, uncertainty)
-        notices = [*self.pipeline.notices(survey, flows=self.model.flows), *fit_notices(problem, fit)]
+        notices = [*self.pipeline.notices(survey, drifts=fitted.follows_drift and not self.model.flows), *fit_notices(problem, fit)]
         return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
 
 
@@ -170,9 +178,9 @@ def describe(model: Model, outcome: Outcome, settings: FitSettings, scale: Scale
 def fit_video(pipeline: Pipeline, settings: FitSettings) -> Record:
     scale, frames = pipeline.scale, len(pipeline.video.frames)
     require_calibration(settings, scale)
-    model = make_model(settings, frames, scale)
+    model = make_model(settings, frames, scale, pipeline.video.calibration.exposure_share is None)
     if settings.method == "aiuq":
-        default = DefaultFit.of(pipeline, settings, model)
+        default = DefaultFit(pipeline, settings, model)
         method: Method = default.stage, lambda: default.outcome(settings.level)
     else:
         method = (_published if settings.method == "published" else _classical)(pipeline, settings, model)

@@ -36,15 +36,16 @@ def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Prog
         scale = min((pipeline.scale for pipeline in pipelines), key=lambda scale: scale.time)
         require_calibration(settings, scale)
         frames = round(max(len(pipeline.video.frames) * pipeline.scale.time for pipeline in pipelines) / scale.time)
-        model = make_model(settings, frames, scale)
+        blurred = any(pipeline.video.calibration.exposure_share is None for pipeline in pipelines)
+        model = make_model(settings, frames, scale, blurred)
         to_rows, to_offsets = scale.conversion(model)
         members, videos, warnings = [], [], []
         for pipeline, (_, own) in zip(pipelines, parts, strict=True):
             own_frames = len(pipeline.video.frames)
-            own_model = make_model(own, frames, pipeline.scale, scale.time / pipeline.scale.time)
-            default = DefaultFit.of(pipeline, own, own_model)
+            own_model = make_model(own, frames, pipeline.scale, blurred, scale.time / pipeline.scale.time)
+            default = DefaultFit(pipeline, own, own_model)
             rows, offsets = pipeline.scale.conversion(own_model)
-            members.append(Member(default.problem(), default.stage.value, np.linalg.solve(rows, to_rows), np.linalg.solve(rows, to_offsets - offsets)))
+            members.append(Member(default.problem(), default.stage.value.fit, np.linalg.solve(rows, to_rows), np.linalg.solve(rows, to_offsets - offsets)))
             alone = describe(own_model, default.outcome(own.level), own, pipeline.scale, own_frames)
             pipeline.release_transforms()
             name = pipeline.video.path.name

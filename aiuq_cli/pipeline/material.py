@@ -16,6 +16,7 @@ from aiuq_cli.pipeline.summary import Summary, exponentiated, plain
 from aiuq_cli.scattering.scale import Scale
 from aiuq_cli.settings.schema import Material
 
+PER_DECADE = 8  # frequencies
 LOG_M2_PER_UM2 = np.log(1e-12)
 
 
@@ -30,7 +31,9 @@ def _widened(bounds: Bounds, half: Array | float) -> Bounds:
 
 
 def _moduli(summary: Summary, temperature: float, radius_m: float, half: float) -> Record:
-    kept, curve = summary.supported, summary.uncertainty.curve
+    supported, curve = summary.lags[summary.supported], summary.uncertainty.curve
+    wanted = supported[0] * 10 ** np.arange(0, np.log10(supported[-1] / supported[0]) + 1e-9, 1 / PER_DECADE)
+    kept = np.unique(np.searchsorted(summary.lags, wanted.round()))
 
     def log_msd(theta: Array) -> Array:
         return summary.log_msd(theta)[kept] + LOG_M2_PER_UM2

@@ -83,6 +83,7 @@ class Recipe:
     differenced: bool = True
     segment: int = SEGMENT
     sectors: int = 1
+    follows_drift: bool = True
     part: tuple[float, float] = (0.0, 1.0)  # of the video's length
 
 
@@ -165,6 +166,7 @@ class Pipeline:
             self.progress("rings", 0)
             found = self.survey(spectrum)
             used = found if recipe.corrected else found.uncorrected()
+            used = replace(used, velocity=used.velocity * recipe.follows_drift)
             place = np.arange(len(used.usable)) / len(used.usable)
             used = replace(used, usable=used.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
             rings = reduce_rings(spectrum, used, recipe.differenced, recipe.segment, recipe.sectors, self.threads)
@@ -173,14 +175,14 @@ class Pipeline:
         stage = transform.then("rings", Reduction, (recipe, self.video.calibration.gaps.tolist()), compute)
         return self._reductions.setdefault((framing, recipe), stage)
 
-    def notices(self, found: Survey, corrected: bool = True, flows: bool = False) -> list[Notice]:
-        """What is wrong with the recording."""
+    def notices(self, found: Survey, corrected: bool = True, drifts: bool = True) -> list[Notice]:
+        """What is wrong with the recording. `drifts` is False where a net velocity is no fault."""
         start, stop, frames = self.load.value.start, self.load.value.stop, self.video.frames
         notices = []
         if trimmed := len(frames) - (stop - start):
             notices.append(Notice("blank_frames", f"{trimmed} blank frames at the ends were left out; check that the recording finished."))
         notices += frame_notices(found, frames[start:stop], self._gaps(start, stop))
-        return notices + list(recording_notices(found, self.scale, corrected, flows))
+        return notices + list(recording_notices(found, self.scale, corrected, drifts))
 
     def finish(self) -> dict[str, str]:
         """Keep the cache within its size, and say which stages were reused."""

@@ -10,7 +10,6 @@ from aiuq_cli.numerics.scoring import maximise
 from aiuq_cli.scattering.fit import Fit
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.rings import Rings
-from aiuq_cli.scattering.sandwich import covariance_of_sum
 
 
 @dataclass(frozen=True)
@@ -24,9 +23,7 @@ def _complexity(fit: Fit, count: int) -> float:
     """Taken with the blur and the noise held, so that it counts the model's own parameters alone."""
     free = fit.sandwich.free.copy()
     free[count : len(free) - fit.sandwich.scores.shape[1]] = False
-    sandwich = replace(fit.sandwich, free=free)
-    inverse = sandwich.inverse_information[:count, :count]
-    return float(np.trace(np.linalg.solve(inverse, covariance_of_sum(sandwich.influence(slice(count))))))
+    return replace(fit.sandwich, free=free).complexity(count)
 
 
 def _prediction_error(problem: Problem, fit: Fit, early: Rings, late: Rings) -> float:

@@ -46,9 +46,9 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notic
         )
 
 
-def recording_notices(survey: Survey, scale: Scale, corrected: bool, flows: bool) -> Iterator[Notice]:
+def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: bool) -> Iterator[Notice]:
     done = "was corrected" if corrected else "was not corrected by this method"
-    if survey.drift_score > DRIFT_SCORE and not flows:
+    if survey.drift_score > DRIFT_SCORE and drifts:
         x, y = survey.velocity * scale.length / scale.time
         yield Notice(
             "drift",

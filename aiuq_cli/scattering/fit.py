@@ -13,7 +13,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Optimum, maximise
 from aiuq_cli.scattering.checks import outer_rings
 from aiuq_cli.scattering.covariance import Wavevectors
-from aiuq_cli.scattering.likelihood import Likelihood, hat_functions
+from aiuq_cli.scattering.likelihood import Likelihood, RingPoint, hat_functions
 from aiuq_cli.scattering.problem import Problem, Setup
 from aiuq_cli.scattering.survey import QRange, Span
 from aiuq_cli.scattering.sandwich import NOISE, Sandwich, covariance_of_sum
@@ -26,6 +26,8 @@ MAX_NOISE_MEMORY = 0.9
 BLUR_WEIGHT = 0.5  # of the fit with blur, while the blur is within chance of zero
 BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that weight rises to one
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
+STIFFNESSES = 4.0 ** np.arange(6)  # of a free curve's prior
+SMOOTHING = 2.0  # log-likelihood for each effective parameter: twice Akaike's, which overfits one time in five
 
 Climbed = tuple[Setup, Sandwich]
 
@@ -62,7 +64,8 @@ def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> C
     x = optimum.point.x
     free = (setup.lower < x) & (x < setup.upper)
     free[: likelihood.shared] = True
-    return (setup, Sandwich.at(likelihood, x, free)) if optimum.converged else None
+    sandwich = Sandwich.at(likelihood, x, free)
+    return (setup, sandwich) if optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount else None
 
 
 def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
@@ -97,16 +100,34 @@ def _with_major_axis_first(problem: Problem, setup: Setup, sandwich: Sandwich) -
     return climb(problem, setup, x)
 
 
-def _with_weighed_prior(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
-    """The prior's weight is the discount, which only a first fit reveals."""
-    if problem.model.roughness is None or 0.7 < sandwich.discount / setup.prior_weight < 1.4:
+def _with_chosen_smoothness(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
+    """Stiffen a free curve as far as the data allow, by an information criterion on the quadratic likelihood.
+
+    The sandwich keeps the weakest prior, so the band does not rest on the smoothness that was chosen.
+    """
+    if problem.model.roughness is None:
         return setup, sandwich
-    return climb(problem, replace(setup, prior_weight=sandwich.discount), sandwich.point.x)
+    point, free, discount = sandwich.point, sandwich.free, sandwich.discount
+    rough = setup.likelihood(problem).prior_precision(len(free)) / setup.prior_weight
+
+    def with_weight(point: RingPoint, old: float, new: float) -> RingPoint:
+        return replace(point, information=point.information + (new - old) * rough)
+
+    def criterion(weight: float) -> float:
+        trial = replace(sandwich, point=with_weight(point, setup.prior_weight, weight))
+        gradient = point.gradient + setup.prior_weight * rough @ point.x
+        step = trial.inverse_information @ (gradient - weight * rough @ point.x)
+        gain = gradient @ step - step @ with_weight(point, setup.prior_weight, 0).information @ step / 2
+        return SMOOTHING * trial.complexity(len(problem.model.parameters)) - gain
+
+    weight = min(discount * STIFFNESSES, key=criterion)
+    found = climb(problem, replace(setup, prior_weight=weight), point.x, remix=False)
+    return found and (found[0], replace(found[1], point=with_weight(found[1].point, weight, discount)))
 
 
 def _fit_span(problem: Problem, span: Span) -> Climbed | None:
     found = climb(problem, *start_of(problem, span))
-    for refine in (_with_coloured_noise, _with_major_axis_first, _with_weighed_prior):
+    for refine in (_with_coloured_noise, _with_major_axis_first, _with_chosen_smoothness):
         found = found and (refine(problem, *found) or found)
     return found
 
@@ -134,6 +155,24 @@ def _averaged_over_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich
     sharp = maximise(likelihood, start, setup.lower, upper, 0.003 * discount).point
     shown = np.sqrt(2 * max(best.value - sharp.value, 0) / discount)
     return sharp.x + np.interp(shown, BLUR_SHOWN, (BLUR_WEIGHT, 1.0)) * (best.x - sharp.x)
+
+
+def effective_particles(problem: Problem, fit: Fit) -> float:
+    """Tracking N particles over n frames gives log MSD a variance of 1 / (N n). Noise makes this count err low."""
+    step = np.zeros(fit.sandwich.scores.shape[2])
+    step[: len(problem.model.parameters)] = problem.model.scaling
+    scores, information = fit.sandwich.own_amplitude(step)
+    variance = covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() / information.sum() ** 2
+    return max(1.0, 1 / (variance * len(problem.rings.frames) + 1e-300))
+
+
+def drift_is_chance(problem: Problem, fit: Fit) -> bool:
+    """A few swimmers have a net velocity that lasts, and to follow it would blur the motion of the rest."""
+    model, frames = problem.model, len(problem.rings.frames)
+    short, long = model.msd(np.array([4.0, frames]), model.values(fit.estimate[: len(model.parameters)]))
+    if not problem.rings.speed or long / frames < 3 * short / 4:
+        return False
+    return bool((problem.rings.speed * frames) ** 2 < 4 * long / effective_particles(problem, fit))
 
 
 def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:

@@ -16,7 +16,7 @@ from aiuq_cli.numerics.profile import profile_bound
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.numerics.uncertainty import Bounds, Function, jacobian, variances
 from aiuq_cli.scattering.checks import BANDS, Check, across_lags, across_rings
-from aiuq_cli.scattering.fit import Fit
+from aiuq_cli.scattering.fit import Fit, effective_particles
 from aiuq_cli.scattering.likelihood import Likelihood
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES, covariance_of_sum
@@ -48,8 +48,11 @@ class SandwichUncertainty:
     def _covariance(self) -> Array:
         """Of the parameters, and of the blur if it was fitted."""
         sandwich, shared = self.fit.sandwich, slice(self._likelihood.shared)
-        inverse, prior = sandwich.inverse_information[shared], self._likelihood.prior_precision(len(sandwich.free))
-        return covariance_of_sum(sandwich.influence(shared)) + self.fit.setup.prior_weight * inverse @ prior @ inverse.T
+        covariance, roughness = covariance_of_sum(sandwich.influence(shared)), self.problem.model.roughness
+        if roughness is None:
+            return covariance
+        inverse = sandwich.discount * sandwich.inverse_information[shared, : self._count]
+        return covariance + inverse @ roughness @ inverse.T  # what the prior leaves open
 
     def _disagreement(self) -> Array:
         """Bands of rings that disagree each count as a sample. A misfit widens each bound by about its size."""
@@ -68,14 +71,8 @@ class SandwichUncertainty:
 
     @cached_property
     def widening(self) -> Array:
-        """The covariance that chance over time does not show.
-
-        Where particles differ, those in view are a sample of them. Tracking N particles over n frames would give
-        log MSD a variance of 1 / (N n), and so the variance that was found gives a count, which errs low.
-        """
-        sandwich, model = self.fit.sandwich, self.problem.model
-        information = sandwich.own_amplitude(sandwich.coordinate(PROBES))[1].sum()
-        particles = max(1.0, information / sandwich.discount / len(self.problem.rings.frames))
+        """The covariance that chance over time does not show. Where particles differ, those in view are a sample."""
+        model, particles = self.problem.model, effective_particles(self.problem, self.fit)
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
         return self._disagreement() + np.diag(scatter) / particles

@@ -89,6 +89,11 @@ class Sandwich:
         """Each batch's pull on these entries of the estimate, shaped (batch, entry)."""
         return self._along(self.point.jacobian @ self.inverse_information[:, entries])
 
+    def complexity(self, count: int) -> float:
+        """tr(H⁻¹V) over the first `count` entries of x: their effective number, times the discount."""
+        covariance = covariance_of_sum(self.influence(slice(count)))
+        return float(np.trace(np.linalg.solve(self.inverse_information[:count, :count], covariance)))
+
     def coordinate(self, place: int | slice) -> Array:
         """A step along one of a ring's coordinates, or along several at once."""
         step = np.zeros(self.scores.shape[2])
