@@ -23,3 +23,9 @@ class FitError(AiuqError):
     """A readable input that gives no trustworthy answer."""
 
     exit_status = 4
+
+
+class BatchError(AiuqError):
+    """A batch that finished with some failures."""
+
+    exit_status = 5

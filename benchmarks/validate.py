@@ -13,6 +13,13 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 import aiuq_cli as aiuq
+from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.models.model import Model
+from aiuq_cli.pipeline.series import Point, run_series
+from aiuq_cli.settings.many import SeriesSettings
+from aiuq_cli.settings.scene import Scene
+from aiuq_cli.simulation.camera import Simulation
+from aiuq_cli.simulation.truth import Truth
 
 UNITS = {"pixel_size": "1um", "frame_interval": "1s", "threads": 1}
 SMALL = {"size": 128, "frames": 200, "particles": 40}
@@ -70,8 +77,6 @@ def simulated(process, scene, seed):
 
 
 def true_msd(process, lags):
-    from aiuq_cli.models.catalogue import MODELS
-
     return MODELS[process[0]].msd(lags, process[1])
 
 
@@ -191,6 +196,38 @@ def joint(run):
             show(label, name, f"{np.sqrt(np.mean(own[:, 0] ** 2)):.1%}", f"{half:.1%}", f"{covers(own):.2f}")
 
 
+def gelling_msd(t, distance):
+    """Critical scaling with exponent 0.55: a fluid below the gel point, and a solid above it."""
+    shift, n = abs(distance) ** 2 * 1.5, 0.55
+    x = shift * t
+    return 3 * shift**-n * (x**n + x if distance < 0 else x**n / (1 + x**n))
+
+
+def gel_errors(method, seed):
+    """A series of 14 videos over 26 minutes, whose gel point falls between two of them."""
+    rng, points = np.random.default_rng(seed), []
+    gel = rng.uniform(11, 15)
+    settings = SeriesSettings(model="ou" if method == "logistic" else "free", gel=method, no_cache=True, exposure=0, **UNITS)
+    for minute in range(0, 28, 2):
+        scene = Scene(seed=100 * seed + minute, threads=1, **LAB)
+        if method == "logistic":
+            rho = 0.97 - 0.6 / (1 + np.exp(-(minute - gel) / 2))
+            truth = Truth(MODELS["ou"], {}, {"plateau": 1.5 / (1 - rho), "tau": -1 / np.log(rho)}, 0j, 0)
+        else:
+            truth = Truth(Model("gel", "", (), gelling_msd), {}, {"distance": minute / gel - 1}, 0j, 0)
+        points.append(Point(minute, np.array(list(Simulation.of(scene, truth).frames())), settings))
+    found = run_series(points, "min", settings, lambda *_: None)["gel"].get(method)
+    return [found[end] - gel for end in ("estimate", "lower", "upper")] if found else [np.nan] * 3
+
+
+def gelation(run):
+    heading("method", "error (min)", "half-width (min)", "coverage", "found")
+    for method in ("logistic", "superposition"):
+        errors = np.array(run(partial(gel_errors, method)))
+        half, found = np.nanmedian(errors[:, 2] - errors[:, 1]) / 2, np.isfinite(errors[:, 0])
+        show(method, f"{np.sqrt(np.nanmean(errors[:, 0] ** 2)):.2f}", f"{half:.2f}", f"{covers(errors[found]):.2f}", f"{found.mean():.0%}")
+
+
 STUDIES = {  # with the usual number of seeds
     "recordings": (partial(coverage, RECORDINGS), 100),
     "dynamics": (partial(coverage, DYNAMICS), 40),
@@ -198,6 +235,7 @@ STUDIES = {  # with the usual number of seeds
     "free": (model_free, 20),
     "rheology": (rheology, 20),
     "joint": (joint, 40),
+    "gel": (gelation, 20),
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -7,10 +7,11 @@ from aiuq_cli.commands.options import Call, with_settings
 from aiuq_cli.settings.schema import FitSettings
 
 
-def fit_one(video: Path, call: Call[FitSettings], settings: FitSettings, expected_digest: str | None = None) -> None:
+def fit_one(video: Path, call: Call[Any], expected_digest: str | None = None) -> None:
     from aiuq_cli.pipeline.fitting import fit_video
     from aiuq_cli.pipeline.stages import opened
 
+    settings = call.settle(FitSettings)
     with call.progress() as progress, opened(video, settings, progress) as pipeline:
         result = fit_video(pipeline, settings)
     if expected_digest not in (None, pipeline.digest):
@@ -18,7 +19,7 @@ def fit_one(video: Path, call: Call[FitSettings], settings: FitSettings, expecte
     call.deliver(result, video, settings)
 
 
-def fit_jointly(parts: list[tuple[Path, FitSettings]], call: Call[FitSettings]) -> None:
+def fit_jointly(parts: list[tuple[Path, FitSettings]], call: Call[Any]) -> None:
     from aiuq_cli.pipeline.joint import fit_videos
 
     with call.progress() as progress:
@@ -33,6 +34,6 @@ def command(
 ) -> None:
     """Several videos are fitted jointly, as recordings of one sample."""
     if len(videos) == 1:
-        fit_one(videos[0], call, call.settings)
+        fit_one(videos[0], call)
         return
     fit_jointly([(video, call.settings) for video in videos], call)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Generic, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, TypeVar, get_origin, get_type_hints
 
 import typer
 
@@ -19,6 +19,7 @@ from aiuq_cli.settings.schema import Output, Settings
 from aiuq_cli.settings.keys import ANALYSIS_KEYS
 
 Record = dict[str, Any]
+Other = TypeVar("Other", bound=Settings)
 VideoPath = Annotated[Path, typer.Argument(metavar="VIDEO", help="A video file, a folder of frames, or a quoted glob.")]
 
 
@@ -31,6 +32,7 @@ class Call(Generic[Schema]):
     options: Entries
     json: bool
     quiet: bool
+    members: Sequence[Entries] = ()  # each input's own settings, from a stored result
 
     @property
     def entries(self) -> Entries:
@@ -38,7 +40,10 @@ class Call(Generic[Schema]):
 
     @property
     def settings(self) -> Schema:
-        return settle(self.schema, self.entries, ANALYSIS_KEYS)
+        return self.settle(self.schema)
+
+    def settle(self, schema: type[Other]) -> Other:
+        return settle(schema, self.entries, ANALYSIS_KEYS)
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[str, float], None]]:
@@ -73,19 +78,20 @@ def _parameter(name: str, kind: Any, metavar: str | None, text: str | None) -> i
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)
 
 
-def _options(schema: type[Settings]) -> Iterator[inspect.Parameter]:
+def _options(schema: type[Settings], config: bool) -> Iterator[inspect.Parameter]:
     for name, field in schema.model_fields.items():
         if field.description:
             kind = list[str] if get_origin(field.annotation) in (dict, list) else str if field.title else bool
-            stated = kind is str and field.default is not None and not field.is_required()
+            stated = kind is str and field.default not in (None, ()) and not field.is_required()
             text = f"{field.description.removesuffix('.')} (default: {field.default})." if stated else field.description
             yield _parameter(name, kind, field.title, text)
-    yield _parameter("config", Path, "FILE", "A YAML file of settings; options override it.")
+    if config:
+        yield _parameter("config", Path, "FILE", "A YAML file of settings; options override it.")
     yield _parameter("json", bool, None, "Print the result as JSON.")
     yield _parameter("quiet", bool, None, "Print nothing on success.")
 
 
-def with_settings(schema: type[Settings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_settings(schema: type[Settings], config: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command every setting of `schema` as an option, and passes them on as its argument `call`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -93,14 +99,15 @@ def with_settings(schema: type[Settings]) -> Callable[[Callable[..., None]], Cal
         own = [p.replace(annotation=hints[p.name]) for p in inspect.signature(command).parameters.values() if p.name != "call"]
 
         @wraps(command)
-        def run(*, config: Path | None, json: bool | None, quiet: bool | None, **values: Any) -> None:
+        def run(*, json: bool | None, quiet: bool | None, config: Path | None = None, **values: Any) -> None:
             arguments = {parameter.name: values.pop(parameter.name) for parameter in own}
             options = from_options({name: value or None for name, value in values.items()})
             command(**arguments, call=Call(schema, read_config(config) if config else {}, options, bool(json), bool(quiet)))
 
-        parameters = [*own, *_options(schema)]
+        parameters = [*own, *_options(schema, config)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        run.schema = schema  # type: ignore[attr-defined]
         return run
 
     return decorate

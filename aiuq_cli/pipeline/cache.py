@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 
 from aiuq_cli.files import PARTIAL, replacing
 from aiuq_cli.pipeline.identity import digest_of_stream
-from aiuq_cli.settings.schema import Caching
+from aiuq_cli.settings.schema import CachePlace, Caching
 
 SEAL_BYTES = 16
 ABANDONED_AFTER_S = 3600  # the age past which a partial file has no living writer
@@ -48,8 +48,8 @@ class Cache:
     limit_bytes: float
 
     @classmethod
-    def of(cls, settings: Caching) -> Cache:
-        if settings.no_cache:
+    def of(cls, settings: CachePlace) -> Cache:
+        if isinstance(settings, Caching) and settings.no_cache:
             return cls(None, 0)
         folder = settings.cache_dir or os.environ.get("AIUQ_CACHE_DIR")
         if not folder:

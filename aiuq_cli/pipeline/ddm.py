@@ -44,9 +44,7 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
     rings = slice(*survey.named_span(pipeline.q_range))
     fits = fit_each_ring(structure, rings, MODELS["bm"], optimised=True)
     q, lags, values = structure.q[rings] / scale.length, structure.lags * scale.time, structure.values[rings]
-    rate = np.exp(fits.theta[:, 0]) * structure.q[rings] ** 2 / 4
-    resolved = (rate < 3) & (rate * len(lags) > 1) & (fits.amplitude > 0.2 * np.abs(fits.noise))
-    rate = np.where(resolved, rate / scale.time, np.nan)
+    rate = fits.rates(structure.q[rings], len(lags)) / scale.time
     isf = 1 - (values - fits.noise[:, None]) / fits.amplitude[:, None]
 
     length, time = scale.length_unit, scale.time_unit
@@ -67,7 +65,7 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
         "isf.csv": _matrix_csv(corner, q, lags, isf),
         "ddm.h5": _hdf5(by_ring | {"lag": (lags, time), "structure_function": (values, "counts^2"), "isf": (isf, "")}),
     }
-    core = resolved & (np.arange(len(survey.q))[rings] < survey.core)
+    core = np.isfinite(rate) & (np.arange(len(survey.q))[rings] < survey.core)
     middle = {"estimate": np.median(rate[core] / q[core] ** 2) if core.any() else None, "unit": f"{length}^2/{time}"}
     body = {
         "classical": table | {"q_unit": f"1/{length}", "median_diffusivity": plain(middle)},

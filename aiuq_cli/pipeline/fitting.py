@@ -131,7 +131,7 @@ def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
         reduction = rings.value
         pipeline.release_transforms()
         pipeline.progress("fit", 0)
-        return published.fit_published(Problem(reduction.rings, reduction.survey, model, 0.0), pipeline.q_range)
+        return published.fit_published(Problem(reduction.rings, reduction.survey, model, 0.0), pipeline.q_range, pipeline.threads)
 
     stage = rings.then("fit", published.PublishedFit, key and (key, pipeline.q_range), compute)
 

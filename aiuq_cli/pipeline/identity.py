@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +33,14 @@ def _pieces(files: Sequence[Path]) -> Iterator[tuple[Path, int, int]]:
 
 
 def digest_of_files(files: Sequence[Path], threads: int = 1) -> str:
+    """The windows of a series share one digest. A fresh file gets none, as a clock's tick could hide a write."""
+    stamp = tuple(stamp_of(files))
+    settled = time.time_ns() - max(changed for _, _, changed, _ in stamp) > 3e9
+    return (_digest if settled else _digest.__wrapped__)(tuple(files), stamp, threads)
+
+
+@lru_cache(maxsize=2)
+def _digest(files: Sequence[Path], stamp: object, threads: int) -> str:
     def digest(piece: tuple[Path, int, int]) -> bytes:
         with piece[0].open("rb", buffering=0) as file:
             file.seek(piece[1])

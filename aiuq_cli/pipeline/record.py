@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import os
 import platform
 import sys
 import zlib
@@ -39,7 +40,7 @@ def stamped(command: str, body: Record, source: Record | list[Record], settings:
 
 def video_identity(pipeline: Pipeline) -> Record:
     video = pipeline.video
-    return {"path": str(video.path.absolute()) if video.stack.files else None, "xxh128": pipeline.digest}
+    return {"path": os.path.abspath(video.path) if video.stack.files else None, "xxh128": pipeline.digest}
 
 
 def video_notices(pipeline: Pipeline) -> list[Record]:

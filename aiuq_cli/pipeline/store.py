@@ -30,10 +30,10 @@ def input_name(source: Path) -> str:
     return re.sub(r"[*?\[\]]", "_", name)[:200] if not source.exists() else name[:200] or "video"
 
 
-def label_of(result: Record) -> str:
+def settings_label(settings: Record, command: str = "fit") -> str:
     """The model, and whatever else tells apart the results that a shell loop makes from one file."""
-    settings, command = result["settings"], result["command"]
-    words = [result["model"]] if command == "fit" else [command, *([result["model"]] if command not in ("compare", "ddm") else [])]
+    model = settings.get("model")
+    words = [command] * (command != "fit") + [model] * (isinstance(model, str) and model.isidentifier())
     for name in LABELLED:
         if (value := settings.get(name)) not in UNSAID and (name, value) != ("bin", 1):
             words.append(str(value) if name == "method" else f"{name}-{Path(value).stem if name == 'mask' else value}")
@@ -89,7 +89,7 @@ def curve_tables(result: Record) -> dict[str, bytes]:
 
 
 def _write(parent: Path, source: Path, result: Record, files: Mapping[str, bytes]) -> Record:
-    folder = _claim(parent, source) / label_of(result)
+    folder = _claim(parent, source) / settings_label(result["settings"], result["command"])
     _set_aside(folder, result)
     folder.mkdir(exist_ok=True)
     stored = {name: value for name, value in result.items() if name != "thumbnail"} | {"folder": str(folder)}
@@ -119,6 +119,7 @@ def publish(result: Record, source: Path, settings: Output, files: Mapping[str, 
 def load_result(path: Path) -> Record:
     """A stored result, from its file or from a folder that holds just one."""
     found = sorted(path.rglob(RESULT)) if path.is_dir() and not (path / RESULT).exists() else [path / RESULT if path.is_dir() else path]
+    found = [path / "summary.json"] if (path / "summary.json").is_file() else found
     if len(found) != 1:
         choices = ", ".join(str(one.parent) for one in found[:8])
         raise InputError(f"{path} holds {len(found)} results{f'. Name one: {choices}' * bool(found)}.")

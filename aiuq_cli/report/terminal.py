@@ -20,6 +20,11 @@ def video_line(video: Record) -> str:
     return f"{video['frames']} frames of {video['width']} × {video['height']}; {length}; {time}"
 
 
+def model_line(result: Record) -> str:
+    model = f"{'Best model' if 'best' in result else 'Model'} {result['model']}" if "model" in result else ""
+    return ", ".join(filter(None, (model, "method" in result and f"{'method' if model else 'Method'} {result['method']}")))
+
+
 def parameter_rows(parameters: Record, level: float) -> list[list[str]]:
     rows = [["parameter", "estimate", f"{100 * level:g} % interval", "unit"]]
     for name, entry in parameters.items():
@@ -68,9 +73,20 @@ def member_rows(result: Record) -> list[list[str]]:
     return [*rows, ["spread beyond chance", *sizes]]
 
 
+def series_rows(result: Record) -> list[list[str]]:
+    units = {name: entry["unit"] for point in result["points"] for name, entry in point["parameters"].items()}
+    rows = [[f"time ({result['time_unit']})", *(name + f" ({unit})" * bool(unit) for name, unit in units.items()), "warnings"]]
+    for point in result["points"]:
+        cells = ["{} ({} to {})".format(*rounded(entry)) if (entry := point["parameters"].get(name)) else "" for name in units]
+        rows.append([f"{point['time']:.6g}", *cells, " ".join(warning["code"] for warning in point["warnings"]) or "failed" * bool(point["message"])])
+    return rows
+
+
 def tables(result: Record) -> Iterator[list[list[str]]]:
     if "models" in result:
         yield ranking_rows(result)
+    if "points" in result:
+        yield series_rows(result)
     if result.get("parameters"):
         yield parameter_rows(result["parameters"], result["level"])
     if result.get("model") == "free" and "msd" in result:
@@ -84,8 +100,8 @@ def result_lines(result: Record) -> Iterator[str]:
         yield printable(source)
     if "video" in result:
         yield video_line(result["video"])
-    if "model" in result:
-        yield printable(f"{'Best model' if 'best' in result else 'Model'} {result['model']}" + f", method {result.get('method')}" * ("method" in result))
+    if line := model_line(result):
+        yield printable(line)
     for rows in tables(result):
         yield from ("", *table(rows, right=[1]))
     yield ""

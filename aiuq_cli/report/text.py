@@ -43,3 +43,7 @@ def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> list[s
 def size(count: float) -> str:
     power = min(int(math.log10(max(count, 1))) // 3, 4)
     return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def pretty(unit: str) -> str:
+    return unit.replace("um", "µm").replace("^2", "²").replace("Pa.s", "Pa·s").replace("^alpha", "^α")

@@ -81,6 +81,11 @@ class RingFits:
     amplitude: Array
     noise: Array
 
+    def rates(self, q: Array, longest_lag: float) -> Array:
+        """For the model bm; NaN where the decay is too fast, too slow or too faint to be measured."""
+        rate = np.exp(self.theta[:, 0]) * q**2 / 4
+        return np.where((rate < 3) & (rate * longest_lag > 0.5) & (self.amplitude > 0.2 * np.abs(self.noise)), rate, np.nan)
+
     def average(self, level: float) -> GaussianUncertainty:
         """The mean over rings, in fitted form, with the standard error of that mean."""
         rings = len(self.theta)
@@ -93,7 +98,8 @@ def fit_each_ring(structure: Structure, rings: slice, model: Model, optimised: b
 
     Unless A and B are `optimised`, B is the level of the highest ring and A comes from the power.
     """
-    at = np.unique(np.geomspace(1, max(len(structure.lags) // 2, 4), FITTED_LAGS).round().astype(int)) - 1
+    wanted = np.geomspace(1, max(structure.lags[-1] // 2, 4), FITTED_LAGS).round()
+    at = np.unique(np.searchsorted(structure.lags, wanted).clip(max=len(structure.lags) - 1))
     lags, q2, count = 1.0 * structure.lags[at], structure.q[rings] ** 2, len(model.parameters)
     measured = np.maximum(structure.values[rings][:, at], 1e-30)
     noise = structure.values[-1, at].mean()

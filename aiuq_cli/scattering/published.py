@@ -12,7 +12,8 @@ import numpy as np
 
 from aiuq_cli.errors import FitError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Point, maximise
+from aiuq_cli.numerics.scoring import Point, bounded_step, maximise
+from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.numerics.uncertainty import GaussianUncertainty
 from aiuq_cli.scattering.covariance import Wavevectors
 from aiuq_cli.scattering.likelihood import Likelihood
@@ -22,6 +23,7 @@ from aiuq_cli.scattering.sandwich import RIDGE
 from aiuq_cli.scattering.start import start_of
 
 SEGMENT = 512  # a longer video is taken in segments, as in the default method
+TOLERANCE = 2e-5  # for each mode: the last step is then under a tenth of a standard error for 250 particles
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class PublishedFit:
         return GaussianUncertainty(self.theta, self.covariance / particles, critical, tuple(self.refits))
 
 
-def fit_published(problem: Problem, q_range: QRange) -> PublishedFit:
+def fit_published(problem: Problem, q_range: QRange, threads: int = 1) -> PublishedFit:
     problem.survey.require_motion()
     span, count = problem.survey.named_span(q_range), len(problem.model.parameters)
     rings, (setup, start) = problem.rings_in(span), start_of(problem, span)
@@ -46,13 +48,12 @@ def fit_published(problem: Problem, q_range: QRange) -> PublishedFit:
 
     def best(shift: int, start: Array) -> Point:
         moved = Wavevectors(np.maximum(q + shift * width, width / 100) ** 2, np.full(len(q), 1e-12))
-        # A step this small is a hundredth of a standard error for 1,000 particles.
-        optimum = maximise(replace(likelihood, wavevectors=moved), start, lower, upper, 1e-4 * max(modes / 1000, 100))
+        optimum = maximise(replace(likelihood, wavevectors=moved), start, lower, upper, TOLERANCE * modes)
         if not optimum.converged:
             raise FitError("The published method did not converge on this video. Try the default method.")
-        return optimum.point
+        return replace(optimum.point, x=optimum.point.x + bounded_step(optimum.point, lower, upper, RIDGE))
 
     point = best(0, start[: count + 1])
-    refits = np.array([best(shift, point.x).x[:count] for shift in (-1, 1)])
+    refits = np.array(list(threaded_map(lambda shift: best(shift, point.x).x[:count], (-1, 1), threads)))
     covariance = np.linalg.inv(point.information + RIDGE * np.eye(count + 1))[:count, :count]
     return PublishedFit(span, point.x[:count], refits, covariance * modes)

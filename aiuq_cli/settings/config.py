@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     import yaml
 
 MAX_CONFIG_BYTES = 1_000_000
+MAX_RESULT_BYTES = 100_000_000
 MAX_DEPTH = 6
-PATH_KEYS = frozenset({"input", "mask", "out", "cache_dir"})  # relative to the config's folder
+PATH_KEYS = frozenset({"input", "mask", "out", "cache_dir", "sheet", "log_file"})  # relative to the config's folder
 
 Schema = TypeVar("Schema", bound=Settings)
 
@@ -68,14 +69,14 @@ def _beside(config: Path, value: Any) -> Any:
     return str(config.parent / Path(value).expanduser()) if isinstance(value, str) else value
 
 
-def _read_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path, limit: int = MAX_CONFIG_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
+            content = file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the config {path}: {error.strerror}.") from error
-    if len(content) > MAX_CONFIG_BYTES:
-        raise UsageError(f"{path} is larger than a config may be ({MAX_CONFIG_BYTES // 10**6} MB).")
+    if len(content) > limit:
+        raise UsageError(f"{path} is larger than a config may be ({limit // 10**6} MB).")
     return content
 
 
@@ -111,14 +112,29 @@ def without_python(entries: Entries) -> Entries:
     return entries
 
 
-def read_record(path: Path) -> Entries | None:
-    """The input and settings that a stored result records, or None if this file is not a result."""
+@dataclass(frozen=True)
+class Recorded:
+    """How a stored result was made."""
+
+    entries: Entries
+    members: list[Entries]  # each input's own settings, if it has several
+    digest: str | None  # of the input, if it has one
+
+
+def read_record(path: Path) -> Recorded | None:
+    """None if the file is not a result."""
+
+    def entries(values: Mapping[str, Any]) -> Entries:
+        return without_python({name: Entry(value, f"{path}: {name}") for name, value in values.items() if value is not None})
+
     try:
-        result = json.loads(_read_bytes(path))
-        values = {"input": result["input"]["path"], **result["settings"]}
-    except (ValueError, KeyError, TypeError, RecursionError):
+        result = json.loads(_read_bytes(path, MAX_RESULT_BYTES if path.suffix == ".json" else MAX_CONFIG_BYTES))
+        inputs = result["input"] if isinstance(result["input"], list) else [result["input"]]
+        values = {"command": result["command"], "input": [one["path"] for one in inputs], **result["settings"]}
+        members = [entries(member["settings"]) for member in result.get("videos", result.get("points", ()))]
+        return Recorded(entries(values), members, inputs[0].get("xxh128"))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
-    return {name: Entry(value, f"{path}: {name}") for name, value in values.items() if value is not None}
 
 
 def settle(schema: type[Schema], entries: Entries, unused: Collection[str] = ()) -> Schema:

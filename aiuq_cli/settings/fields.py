@@ -58,6 +58,10 @@ def _items(value: object, separators: str) -> list[str]:
     return [item.strip() for item in re.split(separators, str(value).strip())]
 
 
+def listed(value: object) -> list[str]:
+    return _items(value, r"[,;]")
+
+
 class FrameRange(NamedTuple):
     start: int
     stop: int | None
@@ -178,7 +182,7 @@ def _segment(value: object) -> int:
 
 
 EXACT = 8_000_000  # a segment longer than any video
-LISTED = BeforeValidator(lambda value: list(dict.fromkeys(_items(value, r"[,;\s]+"))))
+LISTED = BeforeValidator(listed)
 _AS_TEXT = PlainSerializer(str)
 
 Number = Annotated[float, BeforeValidator(_number)]

@@ -1,7 +1,8 @@
 """One config may serve several commands, each of which passes over the keys of the others."""
 
-from aiuq_cli.settings.schema import CompareSettings, DdmSettings, FitSettings
+from aiuq_cli.settings.many import BatchOptions, SeriesSettings
+from aiuq_cli.settings.schema import RECORDED, CompareSettings, DdmSettings
 
-ANALYSIS_KEYS = frozenset(
-    {"input", "command", *(name for schema in (FitSettings, CompareSettings, DdmSettings) for name in schema.model_fields)}
-)
+_SCHEMAS = (BatchOptions, SeriesSettings, CompareSettings, DdmSettings)
+ANALYSIS_KEYS = frozenset({"input", "command", "time", *(name for schema in _SCHEMAS for name in schema.model_fields)})
+PER_VIDEO_KEYS = frozenset(name for group in RECORDED for name in group.model_fields)

@@ -115,11 +115,12 @@ class Output(Settings):
     threads: f.Count | None = option(None, "N", "Threads to use (default: all that this job may use).")
 
 
-class Caching(Settings):
-    """Cache and memory"""
-
+class CachePlace(Settings):
     cache_dir: f.Location | None = option(None, "DIR", "The cache (default: $AIUQ_CACHE_DIR, or the user's).")
     cache_size: f.Size = option("2GB", "SIZE", "The cache drops its oldest entries past this size.")
+
+
+class Caching(CachePlace):
     no_cache: bool = option(False, "", "Neither read nor write the cache.")
     memory: f.Size | None = option(None, "SIZE", "The memory to stay within (default: what this job may use).")
 
@@ -156,6 +157,13 @@ class Classical(Settings):
 
 class DdmSettings(AnalysisSettings, Classical):
     """The settings of `aiuq ddm`."""
+
+
+class ReportSettings(Settings):
+    out: f.Location | None = option(None, "DIR", "Where the page goes (default: beside the result).")
+    figures: Annotated[tuple[Annotated[str, f.one_of(("svg", "pdf", "png"))], ...], f.LISTED] = option(
+        (), "svg,pdf,png", "Also write each figure in these formats."
+    )
 
 
 RECORDED = (Dynamics, Material, Method, Scales, Selection)  # the groups that decide a fit's numbers

@@ -46,8 +46,9 @@ class Simulation:
     sizes: Array  # of each particle's image
 
     @classmethod
-    def of(cls, scene: Scene) -> Simulation:
-        truth, shape = truth_of(scene), (scene.height or scene.size, scene.size)
+    def of(cls, scene: Scene, truth: Truth | None = None) -> Simulation:
+        """`truth` replaces the scene's model."""
+        truth, shape = truth or truth_of(scene), (scene.height or scene.size, scene.size)
         motion, optics = np.random.default_rng([scene.seed, 0]).spawn(2)
         paths = make_paths(scene, truth, shape, motion)
         y, x = (np.linspace(0, 1, side) for side in shape)

@@ -33,6 +33,7 @@ class Calibration:
     playback_fps: float | None
     timing: Timing | None  # of the time stamps
     gaps: Array  # steps that span no single interval
+    elapsed: Array | None  # at each frame since the first, in intervals, if the file shows it
     uneven: str | None  # why the frames cannot be taken as evenly spaced
     notices: tuple[Notice, ...]
 
@@ -126,6 +127,7 @@ def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) 
         if timing and given.frame_interval:
             notices.append(Notice("uneven_times", f"{uneven}; the given interval is used for every step."))
             uneven = None
+    clock = stated.stamps_s if timing else stated.ticks
     known = {"pixel_size": (width, pixel_source), "frame_interval": (interval, interval_source), "exposure": (exposure, exposure_source)}
     return Calibration(
         pixel_width_um=width and width * binning,
@@ -136,6 +138,7 @@ def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) 
         playback_fps=stated.playback_fps,
         timing=timing,
         gaps=spacing.gaps if spacing and spacing.even else np.zeros(0, int),
+        elapsed=(clock - clock[0]) / spacing.interval if clock is not None and spacing and spacing.even else None,
         uneven=uneven,
         notices=tuple(notices),
     )

@@ -11,27 +11,34 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import tifffile
 
 from aiuq_cli.errors import InputError, UsageError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.schema import Selection
 from aiuq_cli.video.stack import MAX_FRAME_PIXELS, Metadata, Stack, check_size
+from aiuq_cli.video.tiff_metadata import tiff_metadata
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 CODECS = {".png": "png", ".jpg": "jpeg8", ".jpeg": "jpeg8", ".bmp": "bmp"}
 MIN_SEQUENCE = 8  # fewer images with like names are strays, if a longer sequence stands beside them
 
 
+def holds_one_frame(file: tifffile.TiffFile) -> bool:
+    """A second page may be a thumbnail, and ImageJ may keep a whole stack under one header."""
+    if file.pages.is_multipage:
+        return bool(file.pages.get(1, aspage=True).keyframe.is_reduced)  # type: ignore[union-attr]
+    return (file.imagej_metadata or {}).get("images", 1) == 1 or file.filehandle.size < 2 * file.pages.first.nbytes
+
+
 def read_image(path: Path) -> Array:
     """One picture, shaped (y, x) or (y, x, colour)."""
     suffix = path.suffix.lower()
     if suffix in TIFF_SUFFIXES:
-        import tifffile
-
         with tifffile.TiffFile(path) as file:
             page = file.pages.first
             check_size(path, (page.imagelength, page.imagewidth), 1)
-            if file.pages.is_multipage and not file.pages[1].is_reduced:  # type: ignore[union-attr]
+            if not holds_one_frame(file):
                 raise InputError(f"{path} holds several images, not one frame. Name one file, or use aiuq batch.")
             pixels = page.asarray(maxworkers=1)
             return np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels
@@ -104,10 +111,6 @@ def open_folder(path: Path, selection: Selection, resources: ExitStack) -> Stack
     def metadata(indices: Array) -> Metadata:
         stated = Metadata()
         if files[0].suffix.lower() in TIFF_SUFFIXES:
-            import tifffile
-
-            from aiuq_cli.video.tiff_metadata import tiff_metadata
-
             with tifffile.TiffFile(files[0]) as file:
                 stated = tiff_metadata(file, 0, (), indices[:1])
         return replace(stated, stamps_s=None, ticks=None if counter is None else counter[indices])

@@ -33,8 +33,6 @@ from aiuq_cli.video.tiff_metadata import tiff_metadata
 LABELS = {"T": "T", "C": "C", "Z": "Z", "R": "P", "P": "P", "M": "P"}  # from tifffile's; the rest are unlabelled
 MAX_COLOURS = 4
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or its complaints would reach stderr
-
 
 class _Layout(NamedTuple):
     axes: list[tuple[str, int]]  # with those of the plane

@@ -1,0 +1,1 @@
+"""Many videos, unattended: finding them, their settings, the workers and the summary table."""

@@ -1,0 +1,110 @@
+"""Where jobs run: in local processes, or on a Dask cluster. Either way, a worker that dies costs one job."""
+
+from __future__ import annotations
+
+import multiprocessing
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
+
+from aiuq_cli.errors import AiuqError, UsageError
+from aiuq_cli.settings.fields import nearest
+from aiuq_cli.settings.many import BatchSettings
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Done = Iterator[tuple[Item, Result | None]]  # in any order; None where the worker died
+
+QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster"}
+CONNECT_TIMEOUT_S = 20
+
+
+def _serve(connection: Connection, work: Callable[[Any], Any]) -> None:
+    """Ends when the parent's end of the pipe closes, however the parent ended."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    with suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(work(connection.recv()))
+
+
+def _locally(work: Callable[[Item], Result], items: Sequence[Item], count: int) -> Done[Item, Result]:
+    context = multiprocessing.get_context("spawn")  # a fork after a threaded transform hangs
+    waiting, busy, processes = list(reversed(items)), dict[Any, Item](), list[BaseProcess]()
+
+    def assign(connection: Any = None) -> None:
+        if not waiting:
+            return
+        if connection is None:
+            connection, theirs = context.Pipe()
+            processes.append(context.Process(target=_serve, args=(theirs, work), daemon=True))
+            processes[-1].start()
+            theirs.close()
+        busy[connection] = waiting.pop()
+        with suppress(ConnectionError):  # its death shows when it is read
+            connection.send(busy[connection])
+
+    try:
+        for _ in range(count):
+            assign()
+        while busy:
+            for connection in wait(list(busy)):
+                item = busy.pop(connection)
+                try:
+                    result = connection.recv()  # type: ignore[union-attr]
+                except (EOFError, ConnectionError):
+                    result, connection = None, None  # type: ignore[assignment]
+                assign(connection)
+                yield item, result
+    finally:
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.join(0.5)
+            process.kill()
+            process.join()
+
+
+def make_cluster(section: dict[str, Any]) -> Any:
+    """A dask-jobqueue cluster from a config's `cluster` section, whose other keys are its arguments."""
+    import dask_jobqueue
+
+    arguments = {key: int(value) if str(value).isdecimal() else value for key, value in section.items()}
+    queue, jobs = str(arguments.pop("type", "")).lower(), arguments.pop("jobs", 1)
+    if queue not in QUEUES:
+        raise UsageError(f"cluster: type {queue!r} is not known. {nearest(queue, QUEUES)}")
+    try:
+        cluster = getattr(dask_jobqueue, QUEUES[queue])(**{"scheduler_options": {"dashboard_address": None}} | arguments)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"cluster: {str(error).splitlines()[0]}") from error
+    cluster.adapt(maximum_jobs=jobs)
+    return cluster
+
+
+def _on_dask(work: Callable[[Item], Result], items: Sequence[Item], settings: BatchSettings) -> Done[Item, Result]:
+    """Dask moves a lost worker's job to another, and gives up on a job that kills several."""
+    with ExitStack() as resources:
+        try:
+            import distributed
+
+            where = settings.scheduler or resources.enter_context(make_cluster(settings.cluster))
+            client = resources.enter_context(distributed.Client(where, timeout=CONNECT_TIMEOUT_S))
+        except ModuleNotFoundError as error:
+            command = shlex.join([sys.executable, "-m", "pip", "install", "distributed", "dask-jobqueue"])
+            raise UsageError(f"A cluster needs Dask. Install it with: {command}") from error
+        except (OSError, ValueError) as error:
+            raise AiuqError(f"Cannot reach the scheduler: {error}") from error
+        futures = {client.submit(work, item, pure=False): item for item in items}
+        for future in distributed.as_completed(futures):
+            yield futures.pop(future), future.result() if future.status == "finished" else None
+
+
+def run_all(work: Callable[[Item], Result], items: Sequence[Item], processes: int, settings: BatchSettings) -> Done[Item, Result]:
+    if items and (settings.scheduler or settings.cluster):
+        return _on_dask(work, items, settings)
+    return _locally(work, items, processes)
