@@ -8,7 +8,18 @@ if TYPE_CHECKING:
     from aiuq_cli.api import Result, compare, fit, fit_jointly, load_result, simulate
 
 __version__ = "0.1.0"
-__all__ = ["AiuqError", "FitError", "InputError", "Result", "UsageError", "compare", "fit", "fit_jointly", "load_result", "simulate"]
+__all__ = [
+    "AiuqError",
+    "FitError",
+    "InputError",
+    "Result",
+    "UsageError",
+    "compare",
+    "fit",
+    "fit_jointly",
+    "load_result",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

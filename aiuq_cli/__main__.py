@@ -35,7 +35,9 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _top(version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False) -> None:
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
     """How particles move, with honest error bars, from a microscopy video."""
 
 

@@ -108,10 +108,18 @@ def fit(video: Source, model: str | None = None, **options: Any) -> Result:
         return _finished(fit_video(pipeline, settings), source, settings)
 
 
-def fit_jointly(videos: Sequence[Source | tuple[Source, Mapping[str, Any]]], model: str | None = None, **options: Any) -> Result:
+def fit_jointly(
+    videos: Sequence[Source | tuple[Source, Mapping[str, Any]]], model: str | None = None, **options: Any
+) -> Result:
     """Fit recordings of one sample together. A video may come paired with options of its own."""
     pairs = [video if isinstance(video, tuple) else (video, {}) for video in videos]
-    parts = [(_source(video), _settings(FitSettings, {"model": model, "no_cache": isinstance(video, np.ndarray)} | options | dict(own))) for video, own in pairs]
+    parts = [
+        (
+            _source(video),
+            _settings(FitSettings, {"model": model, "no_cache": isinstance(video, np.ndarray)} | options | dict(own)),
+        )
+        for video, own in pairs
+    ]
     with threadpool_limits(1):
         return _finished(fit_videos(parts), *parts[0])
 
@@ -119,7 +127,9 @@ def fit_jointly(videos: Sequence[Source | tuple[Source, Mapping[str, Any]]], mod
 def compare(video: Source, **options: Any) -> Result:
     """Rank the models, as `fit` takes its arguments. The winner is under the key "best"."""
     source = _source(video)
-    settings = _settings(CompareSettings, {"no_cache": not isinstance(source, Path) and "cache_dir" not in options} | options)
+    settings = _settings(
+        CompareSettings, {"no_cache": not isinstance(source, Path) and "cache_dir" not in options} | options
+    )
     with threadpool_limits(1), opened(source, settings) as pipeline:
         return _finished(compare_models(pipeline, settings), source, settings)
 

@@ -14,6 +14,11 @@ from typing import Any
 PARTIAL = ".partial"
 
 
+def absolute(path: Path) -> Path:
+    """Without .., and with its links kept, since users know their files by those names."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """A temporary name that becomes `path` on success. Unlike mkstemp's, its mode lets colleagues read it."""

@@ -20,7 +20,22 @@ from aiuq_cli.settings.fields import nearest
 np, special = OnFirstUse("numpy"), OnFirstUse("scipy.special")
 
 MAX_LENGTH = 600
-NUMPY_FUNCTIONS = ("abs", "arctan", "cos", "cosh", "exp", "expm1", "log", "log10", "log1p", "sin", "sinh", "sqrt", "tan", "tanh")
+NUMPY_FUNCTIONS = (
+    "abs",
+    "arctan",
+    "cos",
+    "cosh",
+    "exp",
+    "expm1",
+    "log",
+    "log10",
+    "log1p",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+    "tanh",
+)
 FUNCTIONS = {
     **{name: (np, name, 1) for name in NUMPY_FUNCTIONS},
     **{name: (special, name, 1) for name in ("erf", "erfc", "gamma", "j0", "j1")},

@@ -36,7 +36,9 @@ def _scaled(times: Array) -> Array:
 def _richards(x: Array, t: Array) -> Array:
     """A generalised logistic curve, in a form whose point of steepest change is a parameter."""
     before, after, steepest, log_rate, log_skew = x
-    return before + (after - before) * np.exp(-np.logaddexp(0, log_skew - np.exp(log_rate) * (t - steepest)) / np.exp(log_skew))
+    return before + (after - before) * np.exp(
+        -np.logaddexp(0, log_skew - np.exp(log_rate) * (t - steepest)) / np.exp(log_skew)
+    )
 
 
 def logistic_gel_point(times: Array, rho: Array, level: float) -> GelPoint:
@@ -46,17 +48,24 @@ def logistic_gel_point(times: Array, rho: Array, level: float) -> GelPoint:
     """
     t, ends = _scaled(times), rho[[times.argmin(), times.argmax()]]
     bounds = [-1, -1, 0, 0, -3], [2, 2, 1, 6, 3]
-    fits = [least_squares(lambda x: _richards(x, t) - rho, [*ends, start, 2.3, 0], bounds=bounds) for start in (0.25, 0.5, 0.75)]
+    fits = [
+        least_squares(lambda x: _richards(x, t) - rho, [*ends, start, 2.3, 0], bounds=bounds)
+        for start in (0.25, 0.5, 0.75)
+    ]
     best, dof = min(fits, key=lambda fit: fit.cost), len(t) - 5
     pulls = np.linalg.pinv(best.jac)
     leverage = np.minimum(np.einsum("tp,pt->t", best.jac, pulls), 0.7)
     variance = max(2 * best.cost / dof * (pulls[2] ** 2).sum(), ((pulls[2] * best.fun / (1 - leverage)) ** 2).sum())
     half, explained = t_critical(level, dof) * np.sqrt(variance), 1 - 2 * best.cost / (len(t) * rho.var() + 1e-300)
     if explained < 0.9 or not half < min(best.x[2], 1 - best.x[2]):
-        raise FitError("rho shows no step within the series, so there is no gel point. Record both before and after it.")
+        raise FitError(
+            "rho shows no step within the series, so there is no gel point. Record both before and after it."
+        )
     grid = np.linspace(0, 1, 100)
     curve = {"time": times.min() + np.ptp(times) * grid, "rho": _richards(best.x, grid)}
-    return GelPoint(times.min() + np.ptp(times) * best.x[2], np.ptp(times) * half, {"curve": curve, "rho": rho, "times": times})
+    return GelPoint(
+        times.min() + np.ptp(times) * best.x[2], np.ptp(times) * half, {"curve": curve, "rho": rho, "times": times}
+    )
 
 
 def _superposed(x: Array, t: Array, curves: Sequence[Curve]) -> tuple[float, float]:
@@ -88,7 +97,13 @@ def superposition_gel_point(times: Array, curves: Sequence[Curve], level: float)
         start = min(starts, key=lambda x: _superposed(x, t[kept], some)[0])
         simplex = start + np.array([[0, 0], [0.01, 0], [0, 0.2]])
         options = {"initial_simplex": simplex, "xatol": 1e-3, "fatol": 1e-2}
-        return minimize(lambda x: _superposed(x, t[kept], some)[0], start, method="Nelder-Mead", bounds=[(0, 1), (0.2, 8)], options=options).x
+        return minimize(
+            lambda x: _superposed(x, t[kept], some)[0],
+            start,
+            method="Nelder-Mead",
+            bounds=[(0, 1), (0.2, 8)],
+            options=options,
+        ).x
 
     inner, every = np.sort(t)[MIN_SIDE - 1 : len(t) - MIN_SIDE + 1], np.arange(len(t))
     candidates = (inner[:-1, None] + np.diff(inner)[:, None] * [0.2, 0.5, 0.8]).ravel()
@@ -97,9 +112,17 @@ def superposition_gel_point(times: Array, curves: Sequence[Curve], level: float)
     nearby = [np.array([gel, x[1]]) for gel in (x[0], *candidates[np.argsort(np.abs(candidates - x[0]))[:4]])]
     left_out = np.array([best(np.delete(every, place), nearby)[0] for place in every])
     half = t_critical(level, len(t) - 1) * np.sqrt(len(t) - 1) * left_out.std()
-    slopes = np.array([np.polyfit(lag, msd, 1, w=1 / np.hypot(error, 0.02))[0] for lag, msd, error in curves])[np.argsort(t)]
-    if slopes[:MIN_SIDE].mean() - slopes[-MIN_SIDE:].mean() < 0.15 or misfit > 10 * sum(len(c[0]) for c in curves) or not inner[0] < x[0] < inner[-1]:
-        raise FitError("The MSD curves do not superpose around a gel point within the series. Record both before and after it.")
+    slopes = np.array([np.polyfit(lag, msd, 1, w=1 / np.hypot(error, 0.02))[0] for lag, msd, error in curves])[
+        np.argsort(t)
+    ]
+    if (
+        slopes[:MIN_SIDE].mean() - slopes[-MIN_SIDE:].mean() < 0.15
+        or misfit > 10 * sum(len(c[0]) for c in curves)
+        or not inner[0] < x[0] < inner[-1]
+    ):
+        raise FitError(
+            "The MSD curves do not superpose around a gel point within the series. Record both before and after it."
+        )
     distance = np.abs(t - x[0]) + 1e-3
     details = {"times": times, "lag_shift": distance ** x[1], "msd_shift": distance**z, "critical_exponent": z / x[1]}
     return GelPoint(times.min() + np.ptp(times) * x[0], np.ptp(times) * half, details)

@@ -37,7 +37,9 @@ def available_memory() -> float:
     limits = [math.inf]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    limits += [numbers[0] for name in ("memory.max", "memory/memory.limit_in_bytes") for numbers in _cgroup_numbers(name)]
+    limits += [
+        numbers[0] for name in ("memory.max", "memory/memory.limit_in_bytes") for numbers in _cgroup_numbers(name)
+    ]
     if (megabytes := os.environ.get("SLURM_MEM_PER_NODE", "")).isdecimal() and int(megabytes):
         limits.append(int(megabytes) * 2**20)
     return min(limits)

@@ -43,7 +43,10 @@ def split_unit(name: str) -> tuple[str, str]:
 
 
 def _rows(text: str, separator: str, limit: int | None = None) -> list[Row]:
-    reader, rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True), []
+    reader, rows = (
+        csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True),
+        [],
+    )
     for cells in reader:
         cells = [cell.strip() for cell in cells]
         while cells and not cells[-1]:
@@ -92,6 +95,9 @@ def read_table(path: Path, is_header: Callable[[list[str], list[Row]], bool], wa
     if repeated := [name for name, count in Counter(name.casefold() for name in names if name).items() if count > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]}.")
     if long := next((row for row in rows if len(row.cells) > width), None):
-        raise InputError(f"{path}, line {long.line}: {len(long.cells)} cells under {width} columns. Quote a cell that holds {found[0]!r}.")
+        raise InputError(
+            f"{path}, line {long.line}: {len(long.cells)} cells under {width} columns. Quote a cell that holds"
+            f" {found[0]!r}."
+        )
     kept = (row for row in rows if row.cells != names and not (row.cells[0].startswith("#") and len(row.cells) < width))
     return Table(path, found[0], names, [Row(line, cells + [""] * (width - len(cells))) for line, cells in kept])

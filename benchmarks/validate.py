@@ -1,6 +1,6 @@
 """Bias, error and coverage on our own simulations, printed as the tables of docs/validation.md.
 
-    python benchmarks/validate.py [STUDY ...] [--seeds N] [--first-seed N]
+python benchmarks/validate.py [STUDY ...] [--seeds N] [--first-seed N]
 """
 
 import argparse
@@ -59,7 +59,11 @@ DYNAMICS = {
     "stretched": (("stretched", {"sigma2": 1.5, "beta": 0.7}), CROWD, {}),
     "two_populations": (("two_populations", {"sigma2_fast": 4.0, "sigma2_slow": 0.4, "fast_share": 0.6}), CROWD, {}),
     "polydisperse": (("polydisperse", {"sigma2": 1.5, "polydispersity": 0.5}), CROWD, {}),
-    "nonergodic": (("nonergodic", {"sigma2": 1.5, "arrested_share": 0.4}), CROWD | NO_BACKGROUND, {"background": "none"}),
+    "nonergodic": (
+        ("nonergodic", {"sigma2": 1.5, "arrested_share": 0.4}),
+        CROWD | NO_BACKGROUND,
+        {"background": "none"},
+    ),
     "swimmers": (("swimmers", {"sigma2": 0.3, "speed": 1.5, "speed_spread": 0.3, "motile_share": 0.6}), CROWD, {}),
     "flow": (("flow", {"sigma2": 1.5, "velocity_x": 0.8, "velocity_y": -0.3}), LAB, {}),
     "confocal": (("confocal", {"sigma2": 1.5, "axial_time": 10.0}), LAB | {"particles": 100}, {}),
@@ -83,7 +87,9 @@ def true_msd(process, lags):
 def relative(entry, truth):
     """Estimate, lower and upper, as differences from the truth in shares of it."""
     ends = [np.nan, -np.inf, np.inf]
-    return [(missing if value is None else value - truth) / abs(truth) for value, missing in zip(entry, ends, strict=False)]
+    return [
+        (missing if value is None else value - truth) / abs(truth) for value, missing in zip(entry, ends, strict=False)
+    ]
 
 
 def covers(errors):
@@ -150,23 +156,42 @@ def free_errors(process, scene, seed):
 def model_free(run):
     heading("process", "error, lag 1", "lags 1 to 10", "lags 1 to 100", "coverage", "stated range")
     cases = {name: (process, REGULAR) for name, process in TALK.items()}
-    cases |= {"fast, exposure 1": (TALK["fast"], REGULAR | {"exposure": "1s"}), "fast, 30 frames": (TALK["fast"], REGULAR | {"frames": 30})}
+    cases |= {
+        "fast, exposure 1": (TALK["fast"], REGULAR | {"exposure": "1s"}),
+        "fast, 30 frames": (TALK["fast"], REGULAR | {"frames": 30}),
+    }
     for label, case in cases.items():
         runs = np.array(run(partial(free_errors, *case)))
         middle = np.median(runs, axis=0)
-        show(label, *(f"{value:.1%}" for value in middle[:3]), f"{runs[:, 3].mean():.2f}", f"{middle[4]:.0f} to {middle[5]:.0f}")
+        show(
+            label,
+            *(f"{value:.1%}" for value in middle[:3]),
+            f"{runs[:, 3].mean():.2f}",
+            f"{middle[4]:.0f} to {middle[5]:.0f}",
+        )
 
 
 def material_errors(name, seed):
-    kelvin, radius_m, process = 298.15, 0.5e-6, {"fluid": TALK["fast"], "solid": ("ou", {"plateau": 9.0, "tau": 4.0})}[name]
+    kelvin, radius_m, process = (
+        298.15,
+        0.5e-6,
+        {"fluid": TALK["fast"], "solid": ("ou", {"plateau": 9.0, "tau": 4.0})}[name],
+    )
     result = aiuq.fit(simulated(process, REGULAR, seed), "free", temperature="25C", radius="0.5um", **UNITS)
     moduli, factor = result["moduli"], 2 * 1.380649e-23 * kelvin / (3 * np.pi * radius_m * 1e-12)
-    omega, storage = np.array(moduli["omega"]), {end: np.array(value, float) for end, value in moduli["storage"].items()}
+    omega, storage = (
+        np.array(moduli["omega"]),
+        {end: np.array(value, float) for end, value in moduli["storage"].items()},
+    )
     if name == "solid":
         return [np.median(np.abs(storage["estimate"][omega < 0.2 / 4.0] / (factor / 9.0) - 1))]
     viscosity = factor / process[1]["sigma2"]
     loss = np.median(np.abs(np.array(moduli["loss"]["estimate"]) / (omega * viscosity) - 1))
-    return abs(result.parameters["viscosity"].estimate / viscosity - 1), loss, np.mean((storage["lower"] <= 0) & (storage["upper"] >= 0))
+    return (
+        abs(result.parameters["viscosity"].estimate / viscosity - 1),
+        loss,
+        np.mean((storage["lower"] <= 0) & (storage["upper"] >= 0)),
+    )
 
 
 def rheology(run):
@@ -207,7 +232,9 @@ def gel_errors(method, seed):
     """A series of 14 videos over 26 minutes, whose gel point falls between two of them."""
     rng, points = np.random.default_rng(seed), []
     gel = rng.uniform(11, 15)
-    settings = SeriesSettings(model="ou" if method == "logistic" else "free", gel=method, no_cache=True, exposure=0, **UNITS)
+    settings = SeriesSettings(
+        model="ou" if method == "logistic" else "free", gel=method, no_cache=True, exposure=0, **UNITS
+    )
     for minute in range(0, 28, 2):
         scene = Scene(seed=100 * seed + minute, threads=1, **LAB)
         if method == "logistic":
@@ -225,7 +252,13 @@ def gelation(run):
     for method in ("logistic", "superposition"):
         errors = np.array(run(partial(gel_errors, method)))
         half, found = np.nanmedian(errors[:, 2] - errors[:, 1]) / 2, np.isfinite(errors[:, 0])
-        show(method, f"{np.sqrt(np.nanmean(errors[:, 0] ** 2)):.2f}", f"{half:.2f}", f"{covers(errors[found]):.2f}", f"{found.mean():.0%}")
+        show(
+            method,
+            f"{np.sqrt(np.nanmean(errors[:, 0] ** 2)):.2f}",
+            f"{half:.2f}",
+            f"{covers(errors[found]):.2f}",
+            f"{found.mean():.0%}",
+        )
 
 
 STUDIES = {  # with the usual number of seeds

@@ -11,6 +11,7 @@ from pathlib import Path
 import tifffile
 
 from aiuq_cli.errors import InputError
+from aiuq_cli.files import absolute
 from aiuq_cli.pipeline.store import SUFFIX
 from aiuq_cli.video.folder import TIFF_SUFFIXES, holds_one_frame, sequences
 from aiuq_cli.video.formats import BY_SUFFIX, is_glob
@@ -52,7 +53,11 @@ def _walk(root: Path, cache: Path | None) -> Iterator[Path]:
 
     unreadable: list[Path] = []
     for folder, children, names in os.walk(root, onerror=refuse):
-        children[:] = sorted(name for name in children if not (name.startswith(".") or name.endswith(SUFFIX) or Path(folder, name) == cache))
+        children[:] = sorted(
+            name
+            for name in children
+            if not (name.startswith(".") or name.endswith(SUFFIX) or Path(folder, name) == cache)
+        )
         yield from _videos_in(Path(folder), set(names))
     yield from unreadable  # each becomes a failed row, and so is seen
 
@@ -60,11 +65,13 @@ def _walk(root: Path, cache: Path | None) -> Iterator[Path]:
 def find_videos(paths: Iterable[Path], cache: Path | None) -> dict[Path, Path]:
     """Each video, with the folder from which the search for it began."""
     found: dict[Path, Path] = {}
-    for given in (Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100
+    for given in map(absolute, paths):
         if is_glob(given):
             root = next(folder for folder in given.parents if folder.exists())
             matches = [Path(name) for name in sorted(glob.glob(str(given), recursive=True))]  # noqa: PTH207
-            matches = [match for match in matches if not any(part.endswith(SUFFIX) for part in match.relative_to(root).parts)]
+            matches = [
+                match for match in matches if not any(part.endswith(SUFFIX) for part in match.relative_to(root).parts)
+            ]
             folders: dict[Path, set[str]] = {}
             for file in filter(Path.is_file, matches):
                 folders.setdefault(file.parent, set()).add(file.name)

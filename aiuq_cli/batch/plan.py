@@ -16,8 +16,8 @@ from aiuq_cli.pipeline.store import settings_label
 from aiuq_cli.settings.config import Entries, Entry, read_config, settle, without_python
 from aiuq_cli.settings.fields import listed
 from aiuq_cli.settings.keys import ANALYSIS_KEYS, PER_VIDEO_KEYS
-from aiuq_cli.settings.schema import RECORDED, FitSettings
 from aiuq_cli.settings.many import BatchSettings
+from aiuq_cli.settings.schema import RECORDED, FitSettings, VideoSettings
 
 FOLDER_CONFIGS = ("aiuq.yaml", "aiuq.yml")
 
@@ -33,9 +33,11 @@ class Job:
 
 def _folder_config(folder: Path) -> Entries:
     """It came with the data, so it may describe the videos, and may not say what runs or where files go."""
-    names = sorted(name for name in (os.listdir(folder) if os.access(folder, os.R_OK) else ()) if name.lower() in FOLDER_CONFIGS)  # noqa: PTH208
-    entries = read_config(folder / names[0]) if names else {}
-    return without_python({name: entry for name, entry in entries.items() if name in PER_VIDEO_KEYS or name not in ANALYSIS_KEYS})
+    found = [path for name in FOLDER_CONFIGS if os.path.isfile(path := folder / name)]  # noqa: PTH113 - never raises
+    entries = read_config(found[0]) if found else {}
+    return without_python(
+        {name: entry for name, entry in entries.items() if name in PER_VIDEO_KEYS or name not in ANALYSIS_KEYS}
+    )
 
 
 def settings_by_model(entries: Entries) -> tuple[FitSettings, ...]:
@@ -46,16 +48,22 @@ def settings_by_model(entries: Entries) -> tuple[FitSettings, ...]:
     return tuple(settle(FitSettings, entries | choice, ANALYSIS_KEYS) for choice in choices)
 
 
-def plan_jobs(paths: Sequence[Path], config: Entries, options: Entries, settings: BatchSettings, out: Path) -> list[Job]:
-    settle(FitSettings, {name: entry for name, entry in (config | options).items() if name in ("pixel_size", "frame_interval", "exposure", "frames", "roi") or name not in ANALYSIS_KEYS})
+def plan_jobs(
+    paths: Sequence[Path], config: Entries, options: Entries, settings: BatchSettings, out: Path
+) -> list[Job]:
+    settle(VideoSettings, config | options, ANALYSIS_KEYS)  # a slip here is the user's, and no video's
     found = find_videos(paths, Cache.of(settings).folder)
     rows = read_sheet(settings.sheet, found) if settings.sheet else []
     in_sheet = {row.video for row in rows}
     rows += [SheetRow(video, {}, {}) for video in found if video not in in_sheet]
     if not rows:
-        raise InputError(f"There is no video in {', '.join(map(str, paths or [settings.sheet]))}.")
+        raise InputError(f"There is no video in {', '.join(map(str, paths)) or settings.sheet}.")
     roots = [found.get(row.video, row.video.parent) for row in rows]
-    common = Path(os.path.commonpath([row.video.parent if row.video == root else root for row, root in zip(rows, roots, strict=True)]))
+    common = Path(
+        os.path.commonpath(
+            [row.video.parent if row.video == root else root for row, root in zip(rows, roots, strict=True)]
+        )
+    )
     folder_config, jobs = cache(_folder_config), []
     for row, root in zip(rows, roots, strict=True):
         name, entries = row.video.relative_to(common).as_posix(), dict(config)

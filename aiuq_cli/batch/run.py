@@ -11,7 +11,19 @@ from pathlib import Path
 
 from aiuq_cli.batch.plan import Job
 from aiuq_cli.batch.summary import summary_csv
-from aiuq_cli.batch.work import FAILED, LEDGER, OK, WAITING, Row, earlier_rows, files_of, fingerprint, finished_row, rows_with, run_job
+from aiuq_cli.batch.work import (
+    FAILED,
+    LEDGER,
+    OK,
+    WAITING,
+    Row,
+    earlier_rows,
+    files_of,
+    fingerprint,
+    finished_row,
+    rows_with,
+    run_job,
+)
 from aiuq_cli.batch.workers import run_all
 from aiuq_cli.files import json_bytes, write_file
 from aiuq_cli.machine import available_cores, available_memory
@@ -66,7 +78,9 @@ def run_batch(jobs: Sequence[Job], settings: BatchSettings, out: Path, tell: Cal
     (out / LEDGER).mkdir(parents=True, exist_ok=True)
     rows, left = split_finished(jobs, out)
     unchanged, unsettled = sum(row["status"] == OK for row in rows), _unsettled(left, settings.settle)
-    rows += [row for job in left if job.video in unsettled for row in rows_with(job, WAITING, "It is still being written.")]
+    rows += [
+        row for job in left if job.video in unsettled for row in rows_with(job, WAITING, "It is still being written.")
+    ]
     for row in rows:
         if row["status"] != OK:
             tell(row, 0)
@@ -81,7 +95,9 @@ def run_batch(jobs: Sequence[Job], settings: BatchSettings, out: Path, tell: Cal
     rows += [row for row in earlier_rows(out) if (row["path"], row["model"]) not in current]
     rows = [{name: value for name, value in row.items() if name not in ("inputs", "parts")} for row in rows]
     rows.sort(key=lambda row: (row["path"], row["model"]))
-    result = stamped("batch", {"counts": counts | {"unchanged": unchanged}, "rows": rows, "warnings": []}, [], {}) | {"folder": str(out)}
+    result = stamped("batch", {"counts": counts | {"unchanged": unchanged}, "rows": rows, "warnings": []}, [], {}) | {
+        "folder": str(out)
+    }
     write_file(out / "summary.csv", summary_csv(rows))
     write_file(out / "summary.json", json_bytes(result))
     return result

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import difflib
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiuq_cli.errors import InputError
+from aiuq_cli.files import absolute
 from aiuq_cli.pipeline.store import input_name
 from aiuq_cli.settings.config import Entries, Entry, without_python
 from aiuq_cli.settings.keys import PER_VIDEO_KEYS
 from aiuq_cli.tables import column_key, read_table, split_unit
 
 VIDEO_COLUMNS = ("video", "file", "filename", "path", "input", "movie")
-ALIASES = {"framerate": "frame_interval", "fps": "frame_interval", "interval": "frame_interval", "exposuretime": "exposure"}
+ALIASES = {
+    "framerate": "frame_interval",
+    "fps": "frame_interval",
+    "interval": "frame_interval",
+    "exposuretime": "exposure",
+}
 KEYS = {column_key(name): name for name in (*PER_VIDEO_KEYS - {"start", "bounds"}, "time")} | ALIASES
 UNIT_ENDINGS = ("um", "µm", "nm", "ms", "s", "min", "h", "fps", "hz", "c", "k")
 
@@ -37,21 +42,27 @@ def _setting(path: Path, column: str) -> tuple[str, str] | None:
     if key in KEYS:
         return KEYS[key], unit or "fps" * (key == "fps")
     if close := difflib.get_close_matches(key, [known for known in KEYS if len(known) > 7], 1, 0.88):
-        raise InputError(f"{path}: the column {column!r} is nearly the setting {KEYS[close[0]]}. Spell it so, or rename it.")
+        raise InputError(
+            f"{path}: the column {column!r} is nearly the setting {KEYS[close[0]]}. Spell it so, or rename it."
+        )
     return None
 
 
 def _locate(name: str, sheet: Path, known: dict[str, list[Path]], place: str) -> Path:
     """A path from the sheet's folder, or else the name of one video that was found."""
-    path = Path(os.path.abspath(sheet.parent / Path(name.replace("\\", "/")).expanduser()))  # noqa: PTH100
+    path = absolute(sheet.parent / Path(name.replace("\\", "/")).expanduser())
     matches = [] if path.exists() else known.get(name.casefold(), [])
     if len(matches) > 1:
-        raise InputError(f"{place}: {name} could be {matches[0]} or {matches[1]}. Give its path from the sheet's folder.")
+        raise InputError(
+            f"{place}: {name} could be {matches[0]} or {matches[1]}. Give its path from the sheet's folder."
+        )
     return matches[0] if matches else path
 
 
 def read_sheet(path: Path, found: Collection[Path] = ()) -> list[SheetRow]:
-    table = read_table(path, lambda cells, _: any(column_key(cell) in VIDEO_COLUMNS for cell in cells), "column named video")
+    table = read_table(
+        path, lambda cells, _: any(column_key(cell) in VIDEO_COLUMNS for cell in cells), "column named video"
+    )
     keys = [column_key(name) for name in table.header]
     video = next(keys.index(key) for key in VIDEO_COLUMNS if key in keys)
     settings = {place: setting for place, name in enumerate(table.header) if (setting := _setting(path, name))}
@@ -70,6 +81,12 @@ def read_sheet(path: Path, found: Collection[Path] = ()) -> list[SheetRow]:
             if (value := cells[place]) and value.casefold() not in ("na", "n/a", "-", "null", "nan"):
                 value = str(path.parent / value) if name == "mask" else value + unit * value[-1].isdigit()
                 entries[name] = Entry(value, f"{path}, line {line}: {table.header[place]}")
-        columns = {name: cell for place, (name, cell) in enumerate(zip(table.header, cells, strict=True)) if name and place != video}
-        rows.append(SheetRow(_locate(cells[video], path, known, f"{path}, line {line}"), without_python(entries), columns))
+        columns = {
+            name: cell
+            for place, (name, cell) in enumerate(zip(table.header, cells, strict=True))
+            if name and place != video
+        }
+        rows.append(
+            SheetRow(_locate(cells[video], path, known, f"{path}, line {line}"), without_python(entries), columns)
+        )
     return rows

@@ -29,7 +29,10 @@ def summary_csv(rows: Sequence[Row]) -> bytes:
     ]
     before, after = (list(dict.fromkeys(name for row in part for name in row)) for part in (own, tails))
     taken = {*before, *after}
-    passed = [{f"sheet_{name}" if name in taken else name: _number_or_text(cell) for name, cell in row["columns"].items()} for row in rows]
+    passed = [
+        {f"sheet_{name}" if name in taken else name: _number_or_text(cell) for name, cell in row["columns"].items()}
+        for row in rows
+    ]
     header = [*before[:3], *dict.fromkeys(name for row in passed for name in row), *before[3:], *after]
     merged = (first | second | third for first, second, third in zip(own, tails, passed, strict=True))
     return csv_bytes(header, ([row.get(name) for name in header] for row in merged))

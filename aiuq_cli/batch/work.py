@@ -39,7 +39,14 @@ def files_of(video: Path) -> list[Path]:
 
 def new_row(job: Job, fit: FitSettings | None, status: str, message: str = "") -> Row:
     model = settings_label(fit.record(*RECORDED)) if fit else ""
-    return {"video": job.name, "path": str(job.video), "model": model, "status": status, "message": message, "columns": job.columns}
+    return {
+        "video": job.name,
+        "path": str(job.video),
+        "model": model,
+        "status": status,
+        "message": message,
+        "columns": job.columns,
+    }
 
 
 def rows_with(job: Job, status: str, message: str) -> list[Row]:
@@ -104,5 +111,9 @@ def run_job(job: Job, out: Path) -> list[Row]:
         except Exception as error:
             growing = fingerprint(files_of(job.video)) != before
             message = str(error) if isinstance(error, AiuqError) else f"{type(error).__name__}: {error}"
-            rows.append(new_row(job, fit, WAITING, "It is still being written.") if growing else new_row(job, fit, FAILED, message))
+            rows.append(
+                new_row(job, fit, WAITING, "It is still being written.")
+                if growing
+                else new_row(job, fit, FAILED, message)
+            )
     return rows

@@ -53,12 +53,12 @@ def _locally(work: Callable[[Item], Result], items: Sequence[Item], count: int) 
         for _ in range(count):
             assign()
         while busy:
-            for connection in wait(list(busy)):
+            for connection in list[Any](wait(list(busy))):
                 item = busy.pop(connection)
                 try:
-                    result = connection.recv()  # type: ignore[union-attr]
+                    result = connection.recv()
                 except (EOFError, ConnectionError):
-                    result, connection = None, None  # type: ignore[assignment]
+                    result, connection = None, None
                 assign(connection)
                 yield item, result
     finally:
@@ -79,7 +79,9 @@ def make_cluster(section: dict[str, Any]) -> Any:
     if queue not in QUEUES:
         raise UsageError(f"cluster: type {queue!r} is not known. {nearest(queue, QUEUES)}")
     try:
-        cluster = getattr(dask_jobqueue, QUEUES[queue])(**{"scheduler_options": {"dashboard_address": None}} | arguments)
+        cluster = getattr(dask_jobqueue, QUEUES[queue])(
+            **{"scheduler_options": {"dashboard_address": None}} | arguments
+        )
     except (TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"cluster: {str(error).splitlines()[0]}") from error
     cluster.adapt(maximum_jobs=jobs)
@@ -104,7 +106,9 @@ def _on_dask(work: Callable[[Item], Result], items: Sequence[Item], settings: Ba
             yield futures.pop(future), future.result() if future.status == "finished" else None
 
 
-def run_all(work: Callable[[Item], Result], items: Sequence[Item], processes: int, settings: BatchSettings) -> Done[Item, Result]:
+def run_all(
+    work: Callable[[Item], Result], items: Sequence[Item], processes: int, settings: BatchSettings
+) -> Done[Item, Result]:
     if items and (settings.scheduler or settings.cluster):
         return _on_dask(work, items, settings)
     return _locally(work, items, processes)

@@ -36,21 +36,29 @@ def run(paths: Sequence[Path], call: Call[Any]) -> None:
         rows, left = split_finished(jobs, out)
         rows += [row for job in left for row in rows_with(job, "to do", "")]
         work = sorted((row["video"], row["model"], row["status"].replace(OK, "done"), row["message"]) for row in rows)
-        call.show({"work": [dict(zip(("video", "model", "status", "message"), row, strict=True)) for row in work]}, table(work))
+        call.show(
+            {"work": [dict(zip(("video", "model", "status", "message"), row, strict=True)) for row in work]},
+            table(work),
+        )
         return
     _log(settings.log_file, f"Started on {len(jobs)} videos.")
     with call.progress() as progress:
 
         def tell(row: dict[str, Any], share: float) -> None:
             progress(printable(row["video"]), share)
-            _log(settings.log_file, " ".join([row["status"], row["video"], row["model"], *row.get("warnings", ()), row["message"]]))
+            _log(
+                settings.log_file,
+                " ".join([row["status"], row["video"], row["model"], *row.get("warnings", ()), row["message"]]),
+            )
 
         result = run_batch(jobs, settings, out, tell)
     if settings.report:
         from aiuq_cli.report.page import write_report
 
         write_report(result)
-    closing = "{ok} ok ({unchanged} unchanged), {failed} failed, {waiting} still being written.".format(**result["counts"])
+    closing = "{ok} ok ({unchanged} unchanged), {failed} failed, {waiting} still being written.".format(
+        **result["counts"]
+    )
     _log(settings.log_file, closing)
     call.show(result, [closing, f"Saved in {printable(out / 'summary.csv')}"])
     if failures := [row for row in result["rows"] if row["status"] == FAILED]:
@@ -62,7 +70,9 @@ def run(paths: Sequence[Path], call: Call[Any]) -> None:
 @with_settings(BatchOptions)
 def command(
     call: Call[BatchOptions],
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="PATH...", help="Files, folders and quoted globs.")] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="PATH...", help="Files, folders and quoted globs.")
+    ] = None,
 ) -> None:
     """Folders are searched recursively, and an aiuq.yaml in one sets up the videos below it. --model takes a
     list, such as bm,fbm. A rerun does only what is new, changed or failed."""

@@ -9,7 +9,9 @@ from aiuq_cli.settings.schema import CachePlace
 
 
 @with_settings(CachePlace)
-def command(call: Call[CachePlace], action: Annotated[Literal["list", "verify", "prune"], typer.Argument()] = "list") -> None:
+def command(
+    call: Call[CachePlace], action: Annotated[Literal["list", "verify", "prune"], typer.Argument()] = "list"
+) -> None:
     """verify removes damaged entries, which the next run rebuilds. prune cuts the cache down to --cache-size;
     --cache-size 0 empties it. Results are never touched."""
     from aiuq_cli.pipeline.cache import Cache, remove

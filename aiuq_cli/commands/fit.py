@@ -15,7 +15,9 @@ def fit_one(video: Path, call: Call[Any], expected_digest: str | None = None) ->
     with call.progress() as progress, opened(video, settings, progress) as pipeline:
         result = fit_video(pipeline, settings)
     if expected_digest not in (None, pipeline.digest):
-        result["warnings"].append({"code": "input_changed", "message": "The video is not the one that the record was made from."})
+        result["warnings"].append(
+            {"code": "input_changed", "message": "The video is not the one that the record was made from."}
+        )
     call.deliver(result, video, settings)
 
 
@@ -29,7 +31,9 @@ def fit_jointly(parts: list[tuple[Path, FitSettings]], call: Call[Any]) -> None:
 
 @with_settings(FitSettings)
 def command(
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="A video file, a folder of frames, or a quoted glob.")],
+    videos: Annotated[
+        list[Path], typer.Argument(metavar="VIDEO...", help="A video file, a folder of frames, or a quoted glob.")
+    ],
     call: Call[FitSettings],
 ) -> None:
     """Several videos are fitted jointly, as recordings of one sample."""

@@ -23,9 +23,19 @@ def _lines(info: dict[str, Any]) -> Iterator[str]:
     ]
     if rate := file["playback_fps"]:
         rows.append(("playback rate", f"{rate:.6g} fps, used only with --frame-interval playback"))
-    stamps = "steps from {shortest_s:.4g} to {longest_s:.4g} s, jitter {jitter:.1%}" if timing["stamps"] else "no time stamps"
+    stamps = (
+        "steps from {shortest_s:.4g} to {longest_s:.4g} s, jitter {jitter:.1%}"
+        if timing["stamps"]
+        else "no time stamps"
+    )
     rows.append(("timing", f"{stamps.format(**timing)}; {len(timing['gaps_after'])} gaps"))
-    rows.append(("job", f"{size(file['bytes'])} on disk, {job['pixels'] / 1e6:.3g} million pixels, at most {size(job['memory_bytes'])} of memory"))
+    rows.append(
+        (
+            "job",
+            f"{size(file['bytes'])} on disk, {job['pixels'] / 1e6:.3g} million pixels, at most"
+            f" {size(job['memory_bytes'])} of memory",
+        )
+    )
     yield from (printable(file["path"]), *table(rows))
     yield from (printable("Warning ({code}): {message}".format(**warning)) for warning in info["warnings"])
     if info["obstacle"]:

@@ -15,8 +15,8 @@ import typer
 
 from aiuq_cli.files import json_bytes
 from aiuq_cli.settings.config import Entries, Schema, from_options, read_config, settle
-from aiuq_cli.settings.schema import Output, Settings
 from aiuq_cli.settings.keys import ANALYSIS_KEYS
+from aiuq_cli.settings.schema import Output, Settings
 
 Record = dict[str, Any]
 Other = TypeVar("Other", bound=Settings)
@@ -96,13 +96,19 @@ def with_settings(schema: type[Settings], config: bool = True) -> Callable[[Call
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         hints = get_type_hints(command, include_extras=True)
-        own = [p.replace(annotation=hints[p.name]) for p in inspect.signature(command).parameters.values() if p.name != "call"]
+        own = [
+            p.replace(annotation=hints[p.name])
+            for p in inspect.signature(command).parameters.values()
+            if p.name != "call"
+        ]
 
         @wraps(command)
         def run(*, json: bool | None, quiet: bool | None, config: Path | None = None, **values: Any) -> None:
             arguments = {parameter.name: values.pop(parameter.name) for parameter in own}
             options = from_options({name: value or None for name, value in values.items()})
-            command(**arguments, call=Call(schema, read_config(config) if config else {}, options, bool(json), bool(quiet)))
+            command(
+                **arguments, call=Call(schema, read_config(config) if config else {}, options, bool(json), bool(quiet))
+            )
 
         parameters = [*own, *_options(schema, config)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

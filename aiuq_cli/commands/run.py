@@ -21,31 +21,45 @@ def _is_batch(paths: list[Path], call: Call[Any]) -> bool:
     own = set(BatchSettings.model_fields) - set(Caching.model_fields) - set(Output.model_fields)
     if len(paths) != 1 or own & set(entries) or ("model" in entries and len(listed(entries["model"].value)) > 1):
         return True
-    return (paths[0].is_dir() or is_glob(paths[0])) and not all(video == paths[0] or video == paths[0].parent for video in find_videos(paths, None))
+    return (paths[0].is_dir() or is_glob(paths[0])) and not all(
+        video == paths[0] or video == paths[0].parent for video in find_videos(paths, None)
+    )
 
 
 @with_settings(BatchOptions, config=False)
-def command(config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a result.json.")], call: Call[Any]) -> None:
+def command(
+    file: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a result.json.")], call: Call[Any]
+) -> None:
     """The key input names the videos, and command chooses an analysis other than fit. Options override the file."""
     import importlib
 
     from aiuq_cli.commands import batch, fit
 
-    record = read_record(config)
-    call = replace(call, config=record.entries, members=record.members) if record else replace(call, config=read_config(config))
+    record = read_record(file)
+    call = (
+        replace(call, config=record.entries, members=record.members)
+        if record
+        else replace(call, config=read_config(file))
+    )
     chosen = call.settle(Run)
     paths = list(chosen.input)
     if not paths and "sheet" not in call.entries:
-        raise UsageError(f"{config} names no video. Add a line such as 'input: video.tif'.")
+        raise UsageError(f"{file} names no video. Add a line such as 'input: video.tif'.")
     if chosen.command == "joint":
         own = call.members or [{}] * len(paths)
-        fit.fit_jointly([(path, replace(call, config=call.config | entries).settle(FitSettings)) for path, entries in zip(paths, own, strict=True)], call)
+        fit.fit_jointly(
+            [
+                (path, replace(call, config=call.config | entries).settle(FitSettings))
+                for path, entries in zip(paths, own, strict=True)
+            ],
+            call,
+        )
     elif chosen.command == "batch" or (chosen.command == "fit" and _is_batch(paths, call)):
         batch.run(paths, call)
     elif chosen.command == "fit":
         fit.fit_one(paths[0], call, record.digest if record else None)
     elif chosen.command != "series" and len(paths) != 1:
-        raise UsageError(f"{config}: the command {chosen.command} takes one input.")
+        raise UsageError(f"{file}: the command {chosen.command} takes one input.")
     else:
         other = importlib.import_module(f"aiuq_cli.commands.{chosen.command}").command
         other.__wrapped__(paths if chosen.command == "series" else paths[0], replace(call, schema=other.schema))

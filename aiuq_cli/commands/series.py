@@ -12,7 +12,9 @@ from aiuq_cli.settings.many import SeriesSettings
 
 @with_settings(SeriesSettings)
 def command(
-    videos: Annotated[list[Path] | None, typer.Argument(metavar="VIDEO...", help="One video to cut into windows, or several.")] = None,
+    videos: Annotated[
+        list[Path] | None, typer.Argument(metavar="VIDEO...", help="One video to cut into windows, or several.")
+    ] = None,
     call: Call[SeriesSettings] = ...,  # type: ignore[assignment]
 ) -> None:
     """Give one video and --window, several and --times, or a --sheet with a column named time."""
@@ -24,14 +26,18 @@ def command(
         points = []
         for row in read_sheet(settings.sheet, videos):
             if "time" not in row.entries:
-                raise UsageError(f"{settings.sheet} gives no time for {row.video.name}. Add a column such as 'time (min)'.")
+                raise UsageError(
+                    f"{settings.sheet} gives no time for {row.video.name}. Add a column such as 'time (min)'."
+                )
             time = Entry([row.entries["time"].value], row.entries["time"].place)
             own = replace(call, config=call.config | row.entries | {"times": time}).settings
             points.append(Point((own.times or [0])[0], row.video, own))
     elif settings.window and len(videos) == 1 and not settings.times:
         points, unit = windows(videos[0], settings)
     elif settings.times and len(settings.times) == len(videos) > 1 and not settings.window:
-        own_settings = [replace(call, config=call.config | entries).settings for entries in call.members or [{}] * len(videos)]
+        own_settings = [
+            replace(call, config=call.config | entries).settings for entries in call.members or [{}] * len(videos)
+        ]
         points = [Point(*point) for point in zip(settings.times, videos, own_settings, strict=True)]
     else:
         raise UsageError("Give one video and --window, or several videos and as many --times, or a --sheet.")

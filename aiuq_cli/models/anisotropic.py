@@ -25,7 +25,9 @@ def anisotropic(model: Model, kind: str) -> Model:
         for parameter in model.parameters
     ]
     parameters += [Parameter("angle", ANGLE, (0.0,))] * (kind == "free")
-    derived = (replace(one, name=one.name + end, source=one.source + end) for end in axes.suffixes for one in model.derived)
+    derived = (
+        replace(one, name=one.name + end, source=one.source + end) for end in axes.suffixes for one in model.derived
+    )
 
     def total(t: Array, **values: Any) -> Array:
         return np.add(*axes.msds(t, values))
@@ -33,4 +35,6 @@ def anisotropic(model: Model, kind: str) -> Model:
     roughness = model.roughness
     if roughness is not None:
         roughness = np.pad(np.kron(np.eye(2), roughness), (0, int(kind == "free")))
-    return replace(model, parameters=tuple(parameters), formula=total, derived=tuple(derived), axes=axes, roughness=roughness)
+    return replace(
+        model, parameters=tuple(parameters), formula=total, derived=tuple(derived), axes=axes, roughness=roughness
+    )

@@ -61,7 +61,9 @@ def _stretched_particles(quantiles: Array, sigma2: float, beta: float) -> dict[s
 
 def _two_populations_isf(q: Array, t: Array, sigma2_fast: float, sigma2_slow: float, fast_share: float) -> Array:
     ordered = np.where(np.real(sigma2_fast) >= np.real(sigma2_slow), 1, np.nan)  # or the names could swap
-    return ordered * (fast_share * _brownian_isf(q, t, sigma2_fast) + (1 - fast_share) * _brownian_isf(q, t, sigma2_slow))
+    return ordered * (
+        fast_share * _brownian_isf(q, t, sigma2_fast) + (1 - fast_share) * _brownian_isf(q, t, sigma2_slow)
+    )
 
 
 def _swimmers_isf(q: Array, t: Array, sigma2: float, speed: float, speed_spread: float, motile_share: float) -> Array:
@@ -71,7 +73,9 @@ def _swimmers_isf(q: Array, t: Array, sigma2: float, speed: float, speed_spread:
     return _brownian_isf(q, t, sigma2) * (1 - motile_share + motile_share * swimming)
 
 
-def _swimmers_particles(quantiles: Array, sigma2: float, speed: float, speed_spread: float, motile_share: float) -> dict[str, Any]:
+def _swimmers_particles(
+    quantiles: Array, sigma2: float, speed: float, speed_spread: float, motile_share: float
+) -> dict[str, Any]:
     motile = quantiles[0] < motile_share
     speeds = speed * _gamma_quantiles(np.where(motile, quantiles[0] / max(motile_share, 1e-9), 0), speed_spread)
     in_plane = np.sqrt(1 - quantiles[1] ** 2) * np.exp(2j * np.pi * quantiles[2])
@@ -127,7 +131,9 @@ _ALL = (
         "diffusers with a gamma distribution of D",
         (
             Parameter("sigma2", DIFFUSIVITY, scatter=lambda v: v["polydispersity"] ** 2),
-            Parameter("polydispersity", Kind(0, 0, (0.02, 3.0)), (0.2, 0.5), scatter=lambda v: 0.5 + v["polydispersity"] ** 2),
+            Parameter(
+                "polydispersity", Kind(0, 0, (0.02, 3.0)), (0.2, 0.5), scatter=lambda v: 0.5 + v["polydispersity"] ** 2
+            ),
         ),
         _brownian,
         (_diffusion(),),
@@ -151,8 +157,18 @@ _ALL = (
         "swimmers with Schulz-distributed speeds, among diffusers",
         (
             _RATE,
-            Parameter("speed", SPEED, (0.3, 1.0, 3.0), scatter=lambda v: (v["speed_spread"] ** 2 + 0.125) / max(v["motile_share"], 0.01)),
-            Parameter("speed_spread", Kind(0, 0, (0.05, 0.95)), (0.3,), scatter=lambda v: (0.5 + 0.1 / v["speed_spread"] ** 2) / max(v["motile_share"], 0.01)),
+            Parameter(
+                "speed",
+                SPEED,
+                (0.3, 1.0, 3.0),
+                scatter=lambda v: (v["speed_spread"] ** 2 + 0.125) / max(v["motile_share"], 0.01),
+            ),
+            Parameter(
+                "speed_spread",
+                Kind(0, 0, (0.05, 0.95)),
+                (0.3,),
+                scatter=lambda v: (0.5 + 0.1 / v["speed_spread"] ** 2) / max(v["motile_share"], 0.01),
+            ),
             _share("motile_share", (0.3, 0.7)),
         ),
         lambda t, sigma2, speed, speed_spread, motile_share: (

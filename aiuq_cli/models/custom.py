@@ -75,6 +75,10 @@ def custom_model(
 
     first = msd(np.array([1e-120, 1.0]), **{parameter.name: parameter.guesses[0] for parameter in parameters})
     if not (abs(first[0]) < 0.01 * first[1] < np.inf):
-        rule = "An ISF must be 1 at t = 0 and fall from there" if is_isf else "An MSD must be 0 at t = 0 and rise from there"
+        rule = (
+            "An ISF must be 1 at t = 0 and fall from there"
+            if is_isf
+            else "An MSD must be 0 at t = 0 and rise from there"
+        )
         raise UsageError(f"{rule}. With the given starts, this formula does not.")
     return Model("custom", "a model of the user's", parameters, msd, isf=isf if is_isf else None)

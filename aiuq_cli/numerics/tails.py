@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from statistics import NormalDist
+import math
+from functools import cache
 
 
-def t_critical(level: float, dof: float) -> float:
-    """The two-sided critical value of Student's t, by its Cornish–Fisher series. Within 1 % from 5 dof up."""
-    z = NormalDist().inv_cdf((1 + level) / 2)
-    terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
-    return z + sum(term / dof**power for power, term in enumerate(terms, 1))
+def _t_central(angle: float, dof: int) -> float:
+    """P(|T| < √dof tan(angle)), by the finite series for whole degrees of freedom."""
+    term = math.cos(angle) if dof % 2 else 1.0
+    total = 0.0
+    for power in range(dof % 2, dof - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return 2 / math.pi * (angle + math.sin(angle) * total) if dof % 2 else math.sin(angle) * total
+
+
+@cache
+def t_critical(level: float, dof: int) -> float:
+    """The two-sided critical value of Student's t. Past 2,000 degrees of freedom it hardly changes."""
+    low, high, dof = 0.0, math.pi / 2, min(dof, 2000)
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _t_central(middle, dof) < level else (low, middle)
+    return math.sqrt(dof) * math.tan(low)
 
 
 def chi_square_score(statistic: float, dof: int) -> float:

@@ -29,8 +29,12 @@ def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], bool]:
             failure = error
     if not own:
         raise failure or FitError("There is no model to compare.")
-    leader = min(own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.setup.noise_basis.shape[1], one.follows_drift))
-    fits = {name: fit_like(stages[name].problem(leader.follows_drift), one.fit, leader.fit) for name, one in own.items()}
+    leader = min(
+        own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.setup.noise_basis.shape[1], one.follows_drift)
+    )
+    fits = {
+        name: fit_like(stages[name].problem(leader.follows_drift), one.fit, leader.fit) for name, one in own.items()
+    }
     return {name: fit for name, fit in fits.items() if fit}, leader.follows_drift
 
 
@@ -43,7 +47,7 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     early, late = (first.rings(follows_drift=follows, part=part).value.rings for part in ((0, TRAINING), (TRAINING, 1)))
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
     discount = min(fits.values(), key=lambda fit: -fit.sandwich.point.value).sandwich.discount
-    frames, rows = len(first.problem(follows).rings.frames), []
+    frames, rows = len(first.problem(follows).rings.frames), list[Record]()
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))
         described: Record = {"parameters": {}, "warnings": []}

@@ -30,14 +30,20 @@ def velocity(survey: Survey, scale: Scale, level: float) -> dict[str, Record]:
 
 def ring_span(edges: Array, span: Span, scale: Scale) -> Record:
     """`edges` bound the rings in use."""
-    return {"used": span[1] - span[0], "q_range": np.array([edges.min(), edges.max()]) / scale.length, "q_unit": f"1/{scale.length_unit}"}
+    return {
+        "used": span[1] - span[0],
+        "q_range": np.array([edges.min(), edges.max()]) / scale.length,
+        "q_unit": f"1/{scale.length_unit}",
+    }
 
 
 def fitted_exposure(problem: Problem, fit: Fit, scale: Scale) -> Record:
     share, model = problem.exposure, problem.model
     if share is None:
         count = len(model.parameters)
-        share = float(np.real(exposure_from_blur(model, model.values(fit.estimate[:count]), fit.estimate[count])).item())
+        share = float(
+            np.real(exposure_from_blur(model, model.values(fit.estimate[:count]), fit.estimate[count])).item()
+        )
     return {"estimate": share * scale.time, "unit": scale.time_unit, "fitted": problem.exposure is None}
 
 

@@ -19,9 +19,8 @@ from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.uncertainty import Uncertainty
 from aiuq_cli.pipeline import details
 from aiuq_cli.pipeline.material import material, require_calibration
-from aiuq_cli.pipeline.record import packed_thumbnail, result_record
+from aiuq_cli.pipeline.record import Record, packed_thumbnail, result_record
 from aiuq_cli.pipeline.stages import Pipeline, Recipe, Reduction, Stage
-from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.summary import Summary, plain
 from aiuq_cli.scattering import published
 from aiuq_cli.scattering.classical import fit_each_ring, structure_function
@@ -39,7 +38,9 @@ SECTORS = 6
 def make_model(settings: Dynamics, frames: int, scale: Scale, blurred: bool, first_knot: float = 1.0) -> Model:
     """`blurred` says that the exposure is unknown."""
     if source := settings.msd or settings.isf:
-        model = custom_model(expression_of(source), bool(settings.isf), settings.start, settings.bounds, scale.length, scale.time)
+        model = custom_model(
+            expression_of(source), bool(settings.isf), settings.start, settings.bounds, scale.length, scale.time
+        )
     else:
         model = free_model(frames, first_knot, blurred) if settings.model == "free" else MODELS[settings.model]
     return model if settings.anisotropy == "none" else anisotropic(model, settings.anisotropy)
@@ -50,7 +51,11 @@ def _model_key(settings: Dynamics, model: Model, scale: Scale) -> object:
     source = settings.msd or settings.isf
     if is_python(source):
         return None
-    shape = None if model.roughness is None else [*model.msd(np.ones(1), dict.fromkeys(model.names, 1.0)), model.roughness.trace()]
+    shape = (
+        None
+        if model.roughness is None
+        else [*model.msd(np.ones(1), dict.fromkeys(model.names, 1.0)), model.roughness.trace()]
+    )
     return settings.record(Dynamics) | {"particles": None}, model.names, shape, scale if source else None
 
 
@@ -80,7 +85,9 @@ class DefaultFit:
                 " none if the image holds nothing but the sample."
             )
         self.pipeline, self.model = pipeline, model
-        self._recipe = Recipe(True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1)
+        self._recipe = Recipe(
+            True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1
+        )
         self._problems: dict[bool, Problem] = {}
         key = _model_key(settings, model, pipeline.scale)
         key = key and (key, pipeline.video.calibration.exposure_share, pipeline.q_range)
@@ -92,7 +99,10 @@ class DefaultFit:
     def problem(self, follows_drift: bool | None = None) -> Problem:
         follows = self.stage.value.follows_drift if follows_drift is None else follows_drift
         if follows not in self._problems:
-            reduction, exposure = self.rings(follows_drift=follows).value, self.pipeline.video.calibration.exposure_share
+            reduction, exposure = (
+                self.rings(follows_drift=follows).value,
+                self.pipeline.video.calibration.exposure_share,
+            )
             self._problems[follows] = Problem(reduction.rings, reduction.survey, self.model, exposure)
         return self._problems[follows]
 
@@ -110,13 +120,17 @@ class DefaultFit:
         uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
         velocity = details.velocity(survey, scale, level)
         found = {
-            "rings": details.ring_span(problem.rings_in(fit.setup.span).edges, fit.setup.span, scale) | details.ring_table(problem, fit, scale),
+            "rings": details.ring_span(problem.rings_in(fit.setup.span).edges, fit.setup.span, scale)
+            | details.ring_table(problem, fit, scale),
             "drift": velocity | {"removed": problem.rings.speed > 0},
             "exposure": details.fitted_exposure(problem, fit, scale),
         }
         if self.model.axes:
             found["isotropy"] = details.isotropy_test(problem, uncertainty)
-        notices = [*self.pipeline.notices(survey, drifts=fitted.follows_drift and not self.model.flows), *fit_notices(problem, fit)]
+        notices = [
+            *self.pipeline.notices(survey, drifts=fitted.follows_drift and not self.model.flows),
+            *fit_notices(problem, fit),
+        ]
         return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
 
 
@@ -131,7 +145,9 @@ def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
         reduction = rings.value
         pipeline.release_transforms()
         pipeline.progress("fit", 0)
-        return published.fit_published(Problem(reduction.rings, reduction.survey, model, 0.0), pipeline.q_range, pipeline.threads)
+        return published.fit_published(
+            Problem(reduction.rings, reduction.survey, model, 0.0), pipeline.q_range, pipeline.threads
+        )
 
     stage = rings.then("fit", published.PublishedFit, key and (key, pipeline.q_range), compute)
 
@@ -139,14 +155,18 @@ def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
         fit, reduction = stage.value, rings.value
         edges = reduction.rings.edges[(fit.span[0] <= reduction.rings.ring) & (reduction.rings.ring < fit.span[1])]
         found = {"rings": details.ring_span(edges, fit.span, pipeline.scale)}
-        return Outcome(fit.uncertainty(settings.particles or 1, settings.level), pipeline.notices(reduction.survey, False), found)
+        return Outcome(
+            fit.uncertainty(settings.particles or 1, settings.level), pipeline.notices(reduction.survey, False), found
+        )
 
     return stage, outcome
 
 
 def _classical(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
     if model.axes or model.roughness is not None:
-        raise UsageError(f"--method {settings.method} fits each ring alone, which takes neither --model free nor --anisotropy.")
+        raise UsageError(
+            f"--method {settings.method} fits each ring alone, which takes neither --model free nor --anisotropy."
+        )
     transform, key = pipeline.transform(pipeline.framing(windowed=False)), _model_key(settings, model, pipeline.scale)
 
     def outcome() -> Outcome:
@@ -168,7 +188,9 @@ def describe(model: Model, outcome: Outcome, settings: FitSettings, scale: Scale
     summary = Summary(model, outcome.uncertainty, scale, frames)
     curves = summary.curves()
     if all(bound is None for bound in curves["msd"]["lower"][:1] + curves["msd"]["upper"][:1]):
-        raise FitError("The data do not bound the size of the motion either way. Record for longer, or fit a simpler model.")
+        raise FitError(
+            "The data do not bound the size of the motion either way. Record for longer, or fit a simpler model."
+        )
     properties, more_curves, notices = material(summary, settings, settings.level)
     warnings = [notice._asdict() for notice in (*outcome.notices, *summary.notices(), *notices)]
     parameters = summary.parameters | outcome.parameters | properties

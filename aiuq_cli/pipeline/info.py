@@ -20,7 +20,9 @@ def video_info(path: Path, settings: AnalysisSettings) -> Record:
         stack, calibration = video.stack, video.calibration
         timing, pixels = calibration.timing, len(video.frames) * math.prod(video.shape)
         stamps = {"shortest_s": timing.shortest, "longest_s": timing.longest, "jitter": timing.jitter} if timing else {}
-        memory = job_bytes(video, settings.threads or available_cores()) + BYTES_PER_VALUE * min(MAX_VALUES, 0.4 * pixels)
+        memory = job_bytes(video, settings.threads or available_cores()) + BYTES_PER_VALUE * min(
+            MAX_VALUES, 0.4 * pixels
+        )
         return {
             "format_version": FORMAT_VERSION,
             "video": video.describe(),
@@ -33,7 +35,11 @@ def video_info(path: Path, settings: AnalysisSettings) -> Record:
                 "bytes": sum(file.stat().st_size for file in stack.files),
                 "playback_fps": calibration.playback_fps,
             },
-            "timing": {"stamps": bool(timing), **stamps, "gaps_after": [video.frames[step] for step in calibration.gaps]},
+            "timing": {
+                "stamps": bool(timing),
+                **stamps,
+                "gaps_after": [video.frames[step] for step in calibration.gaps],
+            },
             "job": {"pixels": pixels, "memory_bytes": int(memory)},
             "obstacle": video.obstacle and str(video.obstacle),
             "warnings": [notice._asdict() for notice in calibration.notices],

@@ -45,7 +45,14 @@ def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Prog
             own_model = make_model(own, frames, pipeline.scale, blurred, scale.time / pipeline.scale.time)
             default = DefaultFit(pipeline, own, own_model)
             rows, offsets = pipeline.scale.conversion(own_model)
-            members.append(Member(default.problem(), default.stage.value.fit, np.linalg.solve(rows, to_rows), np.linalg.solve(rows, to_offsets - offsets)))
+            members.append(
+                Member(
+                    default.problem(),
+                    default.stage.value.fit,
+                    np.linalg.solve(rows, to_rows),
+                    np.linalg.solve(rows, to_offsets - offsets),
+                )
+            )
             alone = describe(own_model, default.outcome(own.level), own, pipeline.scale, own_frames)
             pipeline.release_transforms()
             name = pipeline.video.path.name
@@ -54,11 +61,23 @@ def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Prog
                 for warning in (*video_notices(pipeline), *alone["warnings"])
                 if warning["code"] not in ("unidentified", "too_slow", "too_fast", "not_newtonian")
             ]
-            videos.append({"input": video_identity(pipeline), "video": pipeline.video.describe(), "settings": own.record(*RECORDED)})
+            videos.append(
+                {
+                    "input": video_identity(pipeline),
+                    "video": pipeline.video.describe(),
+                    "settings": own.record(*RECORDED),
+                }
+            )
             videos[-1] |= {"parameters": alone["parameters"], "msd": alone["msd"], "stages": pipeline.finish()}
     joint = fit_members(members, settings.level)
     if joint.score > SURPRISE:
-        warnings.append(Notice("videos_differ", "The videos differ by more than chance, so the intervals are widened; check that they show one sample in one state."))
+        warnings.append(
+            Notice(
+                "videos_differ",
+                "The videos differ by more than chance, so the intervals are widened; check that they show one"
+                " sample in one state.",
+            )
+        )
     spread = np.sqrt(variances(to_rows, joint.spread))
     between = {
         p.name: {"standard_deviation": value * p.kind.factor, "relative": p.kind.logarithmic}
@@ -67,4 +86,9 @@ def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Prog
     }
     body = describe(model, Outcome(joint.uncertainty, warnings, {"spread": between}), settings, scale, frames)
     head = {"model": model.name, "method": "aiuq", "level": settings.level}
-    return stamped("joint", head | body | plain({"videos": videos}), [video["input"] for video in videos], settings.record(*RECORDED))
+    return stamped(
+        "joint",
+        head | body | plain({"videos": videos}),
+        [video["input"] for video in videos],
+        settings.record(*RECORDED),
+    )

@@ -56,7 +56,10 @@ def load(video: Video) -> Loaded:
     backwards = (frame for row in reversed(range(start, count)) for frame in video.read([row]))
     stop = count if video.stack.sequential else count - _blank_run(backwards, 0)
     if stop - start < MIN_FRAMES:
-        raise InputError(f"Only {stop - start} of the {count} frames of {video.path} are not blank. At least {MIN_FRAMES} are needed.")
+        raise InputError(
+            f"Only {stop - start} of the {count} frames of {video.path} are not blank. At least"
+            f" {MIN_FRAMES} are needed."
+        )
     return Loaded(start, stop, _thumbnail(video, start))
 
 

@@ -45,7 +45,9 @@ def _moduli(summary: Summary, temperature: float, radius_m: float, half: float) 
     moduli: Record = {"omega": 1 / lags[::-1], "unit": "Pa", "omega_unit": "rad/s"}
     for name, part in (("storage", np.real), ("loss", np.imag)):
         bounds = curve(lambda theta, part=part: part(modulus(theta)) / size)  # type: ignore[misc]
-        moduli[name] = {end: (size * value)[::-1] for end, value in _widened(bounds, half * bounds.estimate)._asdict().items()}
+        moduli[name] = {
+            end: (size * value)[::-1] for end, value in _widened(bounds, half * bounds.estimate)._asdict().items()
+        }
     creep = _widened(curve(lambda theta: rheology.log_compliance(log_msd(theta), temperature, radius_m)), half)
     return {"moduli": moduli, "compliance": {"lag": lags, **exponentiated(creep), "unit": "1/Pa", "lag_unit": "s"}}
 

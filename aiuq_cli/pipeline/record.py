@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import os
 import platform
 import sys
 import zlib
@@ -11,6 +10,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from aiuq_cli import __version__
+from aiuq_cli.files import absolute
 
 if TYPE_CHECKING:
     from aiuq_cli.numerics.arrays import Array
@@ -40,7 +40,7 @@ def stamped(command: str, body: Record, source: Record | list[Record], settings:
 
 def video_identity(pipeline: Pipeline) -> Record:
     video = pipeline.video
-    return {"path": os.path.abspath(video.path) if video.stack.files else None, "xxh128": pipeline.digest}
+    return {"path": str(absolute(video.path)) if video.stack.files else None, "xxh128": pipeline.digest}
 
 
 def video_notices(pipeline: Pipeline) -> list[Record]:

@@ -26,11 +26,10 @@ from aiuq_cli.pipeline.cache import Cache
 from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_files, stamp_of
 from aiuq_cli.pipeline.memory import value_budget
 from aiuq_cli.scattering.diagnostics import frame_notices, recording_notices
-from aiuq_cli.scattering.survey import QRange
 from aiuq_cli.scattering.rings import SEGMENT, Rings, reduce_rings
 from aiuq_cli.scattering.scale import Scale
 from aiuq_cli.scattering.spectrum import Framing, Spectrum, transform_video
-from aiuq_cli.scattering.survey import Survey, survey
+from aiuq_cli.scattering.survey import QRange, Survey, survey
 from aiuq_cli.settings.schema import AnalysisSettings, Selection
 from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
@@ -136,7 +135,9 @@ class Pipeline:
             reach = REACH_STEP * math.ceil(q_range[1] / REACH_STEP)
         if not windowed and self.settings.mask:
             raise UsageError("This method transforms whole frames, so it takes no --mask. Use --roi.")
-        return Framing(windowed, self.video.calibration.aspect, reach, value_budget(self.video, self.settings, self.threads))
+        return Framing(
+            windowed, self.video.calibration.aspect, reach, value_budget(self.video, self.settings, self.threads)
+        )
 
     def transform(self, framing: Framing) -> Stage[Spectrum]:
         def compute() -> Spectrum:
@@ -180,7 +181,12 @@ class Pipeline:
         start, stop, frames = self.load.value.start, self.load.value.stop, self.video.frames
         notices = []
         if trimmed := len(frames) - (stop - start):
-            notices.append(Notice("blank_frames", f"{trimmed} blank frames at the ends were left out; check that the recording finished."))
+            notices.append(
+                Notice(
+                    "blank_frames",
+                    f"{trimmed} blank frames at the ends were left out; check that the recording finished.",
+                )
+            )
         notices += frame_notices(found, frames[start:stop], self._gaps(start, stop))
         return notices + list(recording_notices(found, self.scale, corrected, drifts))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from aiuq_cli.errors import AiuqError, InputError
-from aiuq_cli.files import columns_csv, json_bytes, write_file
+from aiuq_cli.files import absolute, columns_csv, json_bytes, write_file
 from aiuq_cli.pipeline.record import FORMAT_VERSION, Record
 from aiuq_cli.settings.schema import Output
 
@@ -32,8 +32,8 @@ def input_name(source: Path) -> str:
 
 def settings_label(settings: Record, command: str = "fit") -> str:
     """The model, and whatever else tells apart the results that a shell loop makes from one file."""
-    model = settings.get("model")
-    words = [command] * (command != "fit") + [model] * (isinstance(model, str) and model.isidentifier())
+    model = settings.get("model", "")
+    words = [command] * (command != "fit") + [model] * model.isidentifier()
     for name in LABELLED:
         if (value := settings.get(name)) not in UNSAID and (name, value) != ("bin", 1):
             words.append(str(value) if name == "method" else f"{name}-{Path(value).stem if name == 'mask' else value}")
@@ -82,9 +82,15 @@ def curve_tables(result: Record) -> dict[str, bytes]:
             columns |= _band(f"{name}_{area}", result[name])
         tables["msd.csv"] = columns_csv(columns | _band("exponent", msd["exponent"]))
     if moduli := result.get("moduli"):
-        columns = {"omega_rad_per_s": moduli["omega"]} | _band("storage_Pa", moduli["storage"]) | _band("loss_Pa", moduli["loss"])
+        columns = (
+            {"omega_rad_per_s": moduli["omega"]}
+            | _band("storage_Pa", moduli["storage"])
+            | _band("loss_Pa", moduli["loss"])
+        )
         tables["moduli.csv"] = columns_csv(columns)
-        tables["compliance.csv"] = columns_csv({"lag_s": result["compliance"]["lag"]} | _band("compliance_per_Pa", result["compliance"]))
+        tables["compliance.csv"] = columns_csv(
+            {"lag_s": result["compliance"]["lag"]} | _band("compliance_per_Pa", result["compliance"])
+        )
     return tables
 
 
@@ -101,7 +107,7 @@ def _write(parent: Path, source: Path, result: Record, files: Mapping[str, bytes
 
 def publish(result: Record, source: Path, settings: Output, files: Mapping[str, bytes] | None = None) -> Record:
     """The result as stored. Beside an input whose folder is read-only means in the working folder."""
-    source = Path(os.path.abspath(source))  # noqa: PTH100 - resolves .. but keeps links, whose names users know
+    source = absolute(source)
     if (out := settings.out) is None:
         out = next(folder for folder in source.parents if folder.is_dir())
         out = out if os.access(out, os.W_OK) else Path.cwd()
@@ -118,7 +124,11 @@ def publish(result: Record, source: Path, settings: Output, files: Mapping[str, 
 
 def load_result(path: Path) -> Record:
     """A stored result, from its file or from a folder that holds just one."""
-    found = sorted(path.rglob(RESULT)) if path.is_dir() and not (path / RESULT).exists() else [path / RESULT if path.is_dir() else path]
+    found = (
+        sorted(path.rglob(RESULT))
+        if path.is_dir() and not (path / RESULT).exists()
+        else [path / RESULT if path.is_dir() else path]
+    )
     found = [path / "summary.json"] if (path / "summary.json").is_file() else found
     if len(found) != 1:
         choices = ", ".join(str(one.parent) for one in found[:8])

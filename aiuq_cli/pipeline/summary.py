@@ -78,7 +78,9 @@ class Summary:
             found[parameter.name] = plain(values) | {"unit": parameter.unit(scale.length_unit, scale.time_unit)}
         for derived in model.derived:
             source, dimensions = found[derived.source], 1 if model.axes else 2
-            values = {end: source[end] and derived.convert(source[end], scale.time, dimensions) for end in Bounds._fields}
+            values = {
+                end: source[end] and derived.convert(source[end], scale.time, dimensions) for end in Bounds._fields
+            }
             found[derived.name] = plain(values) | {"unit": source["unit"] * derived.keeps_unit}
         return found
 
@@ -98,7 +100,9 @@ class Summary:
         if self.model.roughness is None:
             return slice(0, len(self.lags))
         width = self.msd_bounds.upper - self.msd_bounds.lower
-        wide = np.flatnonzero(~(width <= max(2 * SUPPORTED, 1.5 * width[self.best_lag])) | (self.lags > self.frames / 2))
+        wide = np.flatnonzero(
+            ~(width <= max(2 * SUPPORTED, 1.5 * width[self.best_lag])) | (self.lags > self.frames / 2)
+        )
         return slice(wide[wide < self.best_lag].max(initial=-1) + 1, wide[wide > self.best_lag].min(initial=len(width)))
 
     def curves(self) -> Record:

@@ -31,7 +31,9 @@ class Drawn(NamedTuple):
     figure: Figure
 
 
-def new_figure(panels: int = 1, heights: Sequence[float] | None = None, share: bool = True) -> tuple[Figure, list[Axes]]:
+def new_figure(
+    panels: int = 1, heights: Sequence[float] | None = None, share: bool = True
+) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(5.2, max(3.7, 1.1 * panels)), layout="constrained")
     return figure, list(figure.subplots(panels, sharex=share, squeeze=False, height_ratios=heights)[:, 0])
 
@@ -64,4 +66,6 @@ def band(axes: Axes, x: Any, curve: Mapping[str, Any], colour: str, name: str = 
 
 def error_bars(axes: Axes, x: Any, entry: Mapping[str, Any], colour: str) -> None:
     estimate, lower, upper = (numbers(entry[end]) for end in ("estimate", "lower", "upper"))
-    axes.errorbar(x, estimate, np.nan_to_num([estimate - lower, upper - estimate]).clip(0), fmt="o", color=colour, linewidth=0.8)
+    axes.errorbar(
+        x, estimate, np.nan_to_num([estimate - lower, upper - estimate]).clip(0), fmt="o", color=colour, linewidth=0.8
+    )

@@ -32,7 +32,11 @@ def frame(result: Record) -> Iterator[Drawn]:
     figure, (axes,) = new_figure()
     axes.imshow(np.where(used, grey, grey * 0.4 + np.array([0.45, 0.2, 0.1])))
     axes.set_axis_off()
-    yield Drawn("frame", "The first frame" + (", all of which is used." if used.all() else ". The tinted part is left out."), figure)
+    yield Drawn(
+        "frame",
+        "The first frame" + (", all of which is used." if used.all() else ". The tinted part is left out."),
+        figure,
+    )
 
 
 def _msd_axes(axes: Axes, msd: Record) -> None:
@@ -67,13 +71,17 @@ class _Rings(NamedTuple):
 
     @classmethod
     def of(cls, rings: Record) -> _Rings:
-        q, all_q, lag, measured, modelled = (numbers(rings[key]) for key in ("q", "all_q", "lag", "measured", "modelled"))
+        q, all_q, lag, measured, modelled = (
+            numbers(rings[key]) for key in ("q", "all_q", "lag", "measured", "modelled")
+        )
         return cls(q, all_q, slice(rings["first"], rings["first"] + len(q)), lag, measured, modelled)
 
     def classical_rates(self, q: Array, values: Array) -> Array:
         """One exponential for each ring, by least squares."""
         frames = (self.lag / self.lag[0]).round()
-        structure = Structure(q / q.max(), np.ones(len(q)), np.r_[frames, 2 * frames[-1]], np.c_[values, values[:, -1]], values[:, -1] / 2)
+        structure = Structure(
+            q / q.max(), np.ones(len(q)), np.r_[frames, 2 * frames[-1]], np.c_[values, values[:, -1]], values[:, -1] / 2
+        )
         fits = fit_each_ring(structure, slice(None), MODELS["bm"], optimised=True)
         return fits.rates(structure.q, frames[-1]) / self.lag[0]
 
@@ -93,14 +101,22 @@ def _isf(result: Record, rings: _Rings) -> Drawn:
     top.set_ylabel("f(q, t)")
     bottom.axhline(0, color=GREY, zorder=0)
     log_axes(bottom, label("lag", result["msd"]["lag_unit"]), "residual", y=False)
-    return Drawn("isf", "The intermediate scattering function: measured on a sample of modes (dots), and fitted (lines).", figure)
+    return Drawn(
+        "isf", "The intermediate scattering function: measured on a sample of modes (dots), and fitted (lines).", figure
+    )
 
 
 def _amplitudes(q: Array, table: Record) -> Drawn:
     figure, (axes,) = new_figure()
     for key, name, colour in (("amplitude", "A, the signal", BLUE), ("noise", "B, the noise", ORANGE)):
         values = numbers(table[key])
-        axes.plot(q, np.where(values > 1e-7 * np.nanmax(numbers(table["amplitude"])), values, np.nan), "o-", color=colour, label=name)
+        axes.plot(
+            q,
+            np.where(values > 1e-7 * np.nanmax(numbers(table["amplitude"])), values, np.nan),
+            "o-",
+            color=colour,
+            label=name,
+        )
     log_axes(axes, label("q", table["q_unit"]), "power (counts²)")
     axes.legend()
     return Drawn("amplitude", "The power of the signal and of the noise in each ring.", figure)
@@ -113,9 +129,19 @@ def scattering(result: Record) -> Iterator[Drawn]:
     yield _isf(result, rings)
     figure, (top, bottom) = new_figure(2, heights=(3, 1))
     top.plot(rings.all_q, rings.classical_rates(rings.all_q, rings.measured), "o", color=ORANGE, label="classical DDM")
-    top.plot(rings.all_q[rings.used], rings.classical_rates(rings.all_q[rings.used], rings.modelled), color=BLUE, label="this fit")
+    top.plot(
+        rings.all_q[rings.used],
+        rings.classical_rates(rings.all_q[rings.used], rings.modelled),
+        color=BLUE,
+        label="this fit",
+    )
     ratio, error = numbers(table["rate_ratio"]), 2 * numbers(table["rate_ratio_error"]).clip(max=5)
-    error_bars(bottom, rings.all_q[rings.used], {"estimate": ratio, "lower": ratio / np.exp(error), "upper": ratio * np.exp(error)}, BLUE)
+    error_bars(
+        bottom,
+        rings.all_q[rings.used],
+        {"estimate": ratio, "lower": ratio / np.exp(error), "upper": ratio * np.exp(error)},
+        BLUE,
+    )
     for axes in (top, bottom):
         axes.axvspan(*table["q_range"], color=BLUE, alpha=0.07, linewidth=0)
     bottom.axhline(1, color=GREY, zorder=0)
@@ -123,7 +149,10 @@ def scattering(result: Record) -> Iterator[Drawn]:
     log_axes(top, "", label("rate", "1/" + result["msd"]["lag_unit"]))
     log_axes(bottom, label("q", table["q_unit"]), "ring / fit", y=False)
     top.legend()
-    caption = "The classical cross-check: one exponential fitted to each ring of the data, and of the fit. Below, each ring's own rate by likelihood. The shaded rings are used."
+    caption = (
+        "The classical cross-check: one exponential fitted to each ring of the data, and of the fit."
+        " Below, each ring's own rate by likelihood. The shaded rings are used."
+    )
     yield Drawn("rate", caption, figure)
     yield _amplitudes(rings.q, table)
 
@@ -158,7 +187,9 @@ def _curves(axes: Axes, curves: list[tuple[str, Record]], colours: Callable[[int
 def comparison(result: Record) -> Iterator[Drawn]:
     if rows := result.get("models"):
         figure, (axes,) = new_figure()
-        axes.bar_label(axes.barh([row["model"] for row in rows][::-1], [row["bic"] for row in rows][::-1], color=BLUE), fmt=" %.1f")
+        axes.bar_label(
+            axes.barh([row["model"] for row in rows][::-1], [row["bic"] for row in rows][::-1], color=BLUE), fmt=" %.1f"
+        )
         axes.set(xscale="symlog", xlabel="BIC above the best", xlim=(0, 5 * max(rows[-1]["bic"], 2)))
         axes.xaxis.set_major_formatter("{x:g}")
         yield Drawn("ranking", "The ranking. A gap of more than 6 is strong evidence.", figure)
@@ -200,7 +231,11 @@ def series(result: Record) -> Iterator[Drawn]:
         yield Drawn(name, f"{name} against time.", figure)
     if points:
         figure, (axes,) = new_figure()
-        _curves(axes, [("", point["msd"]) for point in points], lambda number: colormaps["viridis"](0.9 * number / len(points)))
+        _curves(
+            axes,
+            [("", point["msd"]) for point in points],
+            lambda number: colormaps["viridis"](0.9 * number / len(points)),
+        )
         yield Drawn("msd", "The MSD at each time, from dark (early) to light (late).", figure)
     if found := result.get("gel", {}).get("logistic"):
         figure, (axes,) = new_figure()
@@ -210,23 +245,46 @@ def series(result: Record) -> Iterator[Drawn]:
         yield Drawn("logistic", "A generalised logistic curve through rho. It is steepest at the gel point.", figure)
     if found := result.get("gel", {}).get("superposition"):
         figure, (axes,) = new_figure()
-        for time, curve, a, b in zip(found["times"], found["curves"], found["lag_shift"], found["msd_shift"], strict=True):
-            axes.plot(a * numbers(curve["lag"]), b * numbers(curve["msd"]), ".-", color=BLUE if time < found["estimate"] else ORANGE, linewidth=0.6)
+        for time, curve, a, b in zip(
+            found["times"], found["curves"], found["lag_shift"], found["msd_shift"], strict=True
+        ):
+            axes.plot(
+                a * numbers(curve["lag"]),
+                b * numbers(curve["msd"]),
+                ".-",
+                color=BLUE if time < found["estimate"] else ORANGE,
+                linewidth=0.6,
+            )
         log_axes(axes, "shifted lag", "shifted MSD")
-        yield Drawn("superposition", "The MSD curves, shifted onto one master curve before the gel point (blue) and one after it.", figure)
+        yield Drawn(
+            "superposition",
+            "The MSD curves, shifted onto one master curve before the gel point (blue) and one after it.",
+            figure,
+        )
 
 
 def batch(result: Record) -> Iterator[Drawn]:
     """One figure for each parameter and unit, with the videos in the order of the table."""
     numbered = [row | {"number": number} for number, row in enumerate(result.get("rows", ()), 1)]
-    kinds = dict.fromkeys((row["model"], name, entry["unit"]) for row in numbered for name, entry in row.get("parameters", {}).items())
+    kinds = dict.fromkeys(
+        (row["model"], name, entry["unit"]) for row in numbered for name, entry in row.get("parameters", {}).items()
+    )
     for model, name, unit in list(kinds)[:24]:
-        rows, entry = _gathered([row for row in numbered if row["model"] == model and row.get("parameters", {}).get(name, {}).get("unit") == unit], name)
+        rows, entry = _gathered(
+            [
+                row
+                for row in numbered
+                if row["model"] == model and row.get("parameters", {}).get(name, {}).get("unit") == unit
+            ],
+            name,
+        )
         figure, (axes,) = new_figure()
         error_bars(axes, [row["number"] for row in rows], entry, BLUE)
         log_axes(axes, "row of the table", label(name, unit), x=False, y=_wants_log(entry))
         if len(rows) <= 16:
-            axes.set_xticks([row["number"] for row in rows], [row["video"][-20:] for row in rows], rotation=60, ha="right")
+            axes.set_xticks(
+                [row["number"] for row in rows], [row["video"][-20:] for row in rows], rotation=60, ha="right"
+            )
             axes.set_xlabel("")
         yield Drawn(f"{model}_{name}", f"{name} by the model {model}.", figure)
 

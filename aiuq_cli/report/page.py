@@ -64,26 +64,47 @@ def _batch_rows(result: Record) -> Iterator[list[object]]:
     for number, row in enumerate(result["rows"], 1):
         page = PurePath(row.get("result", ""), "report.html")
         linked = "result" in row and Path(result["folder"], page).is_file()
-        name = _tag("a", row["video"], href="./" + quote(page.as_posix(), errors="surrogateescape")) if linked else row["video"]
-        lines = (_tag("div", "{} {} ({} to {}) {}".format(key, *rounded(entry), pretty(entry["unit"]))) for key, entry in row.get("parameters", {}).items())
-        note = _tag("div", f"{row['status']}: {row['message']}", class_="warning") if row["message"] else " ".join(row["warnings"])
+        name = (
+            _tag("a", row["video"], href="./" + quote(page.as_posix(), errors="surrogateescape"))
+            if linked
+            else row["video"]
+        )
+        lines = (
+            _tag("div", "{} {} ({} to {}) {}".format(key, *rounded(entry), pretty(entry["unit"])))
+            for key, entry in row.get("parameters", {}).items()
+        )
+        note = (
+            _tag("div", f"{row['status']}: {row['message']}", class_="warning")
+            if row["message"]
+            else " ".join(row["warnings"])
+        )
         yield [number, name, row["model"], _tag("div", *lines), note]
 
 
 def _sections(result: Record, figures: Sequence[Drawn], title: str) -> Iterator[_Markup]:
     yield _tag("h1", title)
     if "counts" in result:
-        yield _tag("p", "{ok} fits succeeded, {failed} failed and {waiting} are waiting.".format(**result["counts"]), class_="quiet")
+        yield _tag(
+            "p",
+            "{ok} fits succeeded, {failed} failed and {waiting} are waiting.".format(**result["counts"]),
+            class_="quiet",
+        )
     for line in (model_line(result), "video" in result and pretty(video_line(result["video"]))):
         if line:
             yield _tag("p", line, class_="quiet")
     for rows in tables(result):
         yield _table([[*row[:-1], pretty(row[-1])] if rows[0][-1] == "unit" else row for row in rows])
-    yield from (_tag("p", _tag("b", f"{warning['code']}: "), warning["message"], class_="warning") for warning in result["warnings"])
+    yield from (
+        _tag("p", _tag("b", f"{warning['code']}: "), warning["message"], class_="warning")
+        for warning in result["warnings"]
+    )
     yield from (_tag("p", fact, class_="quiet") for fact in fit_facts(result))
     yield _tag("h2", "Figures")
     sources = ("data:image/svg+xml;base64," + base64.b64encode(_image(drawn, "svg")).decode() for drawn in figures)
-    items = (_tag("figure", _tag("img", src=source, alt=drawn.caption), _tag("figcaption", drawn.caption)) for drawn, source in zip(figures, sources, strict=True))
+    items = (
+        _tag("figure", _tag("img", src=source, alt=drawn.caption), _tag("figcaption", drawn.caption))
+        for drawn, source in zip(figures, sources, strict=True)
+    )
     yield _tag("div", *items, class_="figures")
     if "rows" in result:
         yield from (_tag("h2", "Videos"), _table(list(_batch_rows(result))))

@@ -15,14 +15,22 @@ SHOWN_LAGS = 8
 def video_line(video: Record) -> str:
     pixel, interval, sources = video["pixel_size_um"], video["frame_interval_s"], video["sources"]
     height = f" × {video['pixel_height_um']:.4g}" if "pixel_height_um" in video else ""
-    length = f"pixel {pixel:.4g}{height} um ({sources['pixel_size']})" if pixel else "no pixel size, so lengths are in px"
-    time = f"interval {interval:.4g} s ({sources['frame_interval']})" if interval else "no frame interval, so times are in frames"
+    length = (
+        f"pixel {pixel:.4g}{height} um ({sources['pixel_size']})" if pixel else "no pixel size, so lengths are in px"
+    )
+    time = (
+        f"interval {interval:.4g} s ({sources['frame_interval']})"
+        if interval
+        else "no frame interval, so times are in frames"
+    )
     return f"{video['frames']} frames of {video['width']} × {video['height']}; {length}; {time}"
 
 
 def model_line(result: Record) -> str:
     model = f"{'Best model' if 'best' in result else 'Model'} {result['model']}" if "model" in result else ""
-    return ", ".join(filter(None, (model, "method" in result and f"{'method' if model else 'Method'} {result['method']}")))
+    return ", ".join(
+        filter(None, (model, f"{'method' if model else 'Method'} {result['method']}" if "method" in result else ""))
+    )
 
 
 def parameter_rows(parameters: Record, level: float) -> list[list[str]]:
@@ -37,10 +45,15 @@ def msd_rows(result: Record) -> list[list[str]]:
     """A few lags from the supported range."""
     msd = result["msd"]
     first, last = (msd["lag"].index(lag) for lag in msd["supported"])
-    places = sorted({round((first + 1) * ((last + 1) / (first + 1)) ** (k / (SHOWN_LAGS - 1))) - 1 for k in range(SHOWN_LAGS)})
+    places = sorted(
+        {round((first + 1) * ((last + 1) / (first + 1)) ** (k / (SHOWN_LAGS - 1))) - 1 for k in range(SHOWN_LAGS)}
+    )
     rows = [[f"lag ({msd['lag_unit']})", f"MSD ({msd['unit']})", f"{100 * result['level']:g} % interval", "exponent"]]
     for place in places:
-        value, exponent = (rounded({end: curve[end][place] for end in ("estimate", "lower", "upper")}) for curve in (msd, msd["exponent"]))
+        value, exponent = (
+            rounded({end: curve[end][place] for end in ("estimate", "lower", "upper")})
+            for curve in (msd, msd["exponent"])
+        )
         rows.append([f"{msd['lag'][place]:.4g}", value[0], f"{value[1]} to {value[2]}", exponent[0]])
     return rows
 
@@ -51,14 +64,21 @@ def fit_facts(result: Record) -> Iterator[str]:
     if (exposure := result.get("exposure")) and exposure["fitted"]:
         yield "The exposure is unknown, and the intervals allow for any; --exposure may narrow them."
     if isotropy := result.get("isotropy"):
-        yield "The MSDs along the axes are in the ratio {ratio:.3g}; the test of isotropy gives p = {p_value:.2g}.".format(**isotropy)
+        yield (
+            "The MSDs along the axes are in the ratio {ratio:.3g}; the test of isotropy gives p = {p_value:.2g}."
+        ).format(**isotropy)
     if (classical := result.get("classical")) and classical["median_diffusivity"]["estimate"]:
-        yield "The median of rate / q^2 over the rings with signal is {estimate:.3g} {unit}.".format(**classical["median_diffusivity"])
+        yield "The median of rate / q^2 over the rings with signal is {estimate:.3g} {unit}.".format(
+            **classical["median_diffusivity"]
+        )
 
 
 def ranking_rows(result: Record) -> list[list[str]]:
     rows = [["model", "BIC", "AIC", "prediction error"]]
-    rows += [[row["model"], f"{row['bic']:.1f}", f"{row['aic']:.1f}", f"{row['prediction_error']:.5f}"] for row in result["models"]]
+    rows += [
+        [row["model"], f"{row['bic']:.1f}", f"{row['aic']:.1f}", f"{row['prediction_error']:.5f}"]
+        for row in result["models"]
+    ]
     return rows + [[name, "no fit", "", ""] for name in result["failed"]]
 
 
@@ -75,10 +95,25 @@ def member_rows(result: Record) -> list[list[str]]:
 
 def series_rows(result: Record) -> list[list[str]]:
     units = {name: entry["unit"] for point in result["points"] for name, entry in point["parameters"].items()}
-    rows = [[f"time ({result['time_unit']})", *(name + f" ({unit})" * bool(unit) for name, unit in units.items()), "warnings"]]
+    rows = [
+        [
+            f"time ({result['time_unit']})",
+            *(name + f" ({unit})" * bool(unit) for name, unit in units.items()),
+            "warnings",
+        ]
+    ]
     for point in result["points"]:
-        cells = ["{} ({} to {})".format(*rounded(entry)) if (entry := point["parameters"].get(name)) else "" for name in units]
-        rows.append([f"{point['time']:.6g}", *cells, " ".join(warning["code"] for warning in point["warnings"]) or "failed" * bool(point["message"])])
+        cells = [
+            "{} ({} to {})".format(*rounded(entry)) if (entry := point["parameters"].get(name)) else ""
+            for name in units
+        ]
+        rows.append(
+            [
+                f"{point['time']:.6g}",
+                *cells,
+                " ".join(warning["code"] for warning in point["warnings"]) or "failed" * bool(point["message"]),
+            ]
+        )
     return rows
 
 

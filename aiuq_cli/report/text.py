@@ -35,7 +35,9 @@ def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> list[s
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
-        "  ".join(cell.rjust(widths[place]) if place in right else cell.ljust(widths[place]) for place, cell in enumerate(row)).rstrip()
+        "  ".join(
+            cell.rjust(widths[place]) if place in right else cell.ljust(widths[place]) for place, cell in enumerate(row)
+        ).rstrip()
         for row in cells
     ]
 

@@ -35,14 +35,18 @@ def across_rings(sandwich: Sandwich, step: Array) -> Check:
         return Check(0.0, 0.0)
     contrasts = bands - information @ bands / information.sum()
     departure = sandwich.departure((contrasts[:, 1:], step))
-    return Check(departure.score, float(np.sqrt(np.average((contrasts[:, 1:] @ departure.estimate) ** 2, weights=information))))
+    return Check(
+        departure.score, float(np.sqrt(np.average((contrasts[:, 1:] @ departure.estimate) ** 2, weights=information)))
+    )
 
 
 def _reshaping(sandwich: Sandwich, weights: Array, places: range) -> Check:
     """Whether the MSD wants to change, around the lags of these probes, by these weights (ring, term)."""
     departure = sandwich.departure(*((weights, sandwich.coordinate(place)) for place in places))
     information = sandwich.own_amplitude(sandwich.coordinate(PROBES))[1].sum()
-    return Check(departure.score, float(np.sqrt(departure.estimate @ departure.information @ departure.estimate / information)))
+    return Check(
+        departure.score, float(np.sqrt(departure.estimate @ departure.information @ departure.estimate / information))
+    )
 
 
 def across_lags(sandwich: Sandwich) -> Check:

@@ -28,7 +28,7 @@ class Structure:
     modes: Array
     lags: Array
     values: Array  # (ring, lag)
-    power: Array  # the variance over time of a mode
+    power: Array  # the mean of |mode|², with any static image
 
 
 def _lagged_squares(modes: Array, weights: Array, turn: Array) -> tuple[Array, float]:
@@ -39,10 +39,12 @@ def _lagged_squares(modes: Array, weights: Array, turn: Array) -> tuple[Array, f
     width = min(max(1, CHUNK_VALUES // size), modes.shape[1])
     series, spectra = (pyfftw.zeros_aligned((width, size), np.complex64) for _ in range(2))
     plan = pyfftw.FFTW(series, spectra, axes=(1,), flags=("FFTW_ESTIMATE",))
-    spectral, squares = np.zeros(2 * size), np.zeros(length)
+    spectral, squares, static = np.zeros(2 * size), np.zeros(length), 0.0
     for first in range(0, modes.shape[1], width):
         values = modes[:, first : first + width] * weights
-        values -= values.mean(axis=0)
+        mean = values.mean(axis=0)
+        values -= mean
+        static += length * np.vdot(mean, mean).real
         if turn.any():
             values *= np.exp(1j * np.outer(np.arange(length), turn[first : first + width]))
         series[: values.shape[1], :length] = values.T
@@ -51,7 +53,7 @@ def _lagged_squares(modes: Array, weights: Array, turn: Array) -> tuple[Array, f
         spectral += np.einsum("mt,mt->t", parts, parts)
         squares += np.einsum("tm,tm->t", values.view(np.float32), values.view(np.float32))
     products = np.fft.ifft(spectral[::2] + spectral[1::2]).real[:length]
-    return (squares + squares[::-1]).cumsum()[::-1] - 2 * products, squares.sum()
+    return (squares + squares[::-1]).cumsum()[::-1] - 2 * products, squares.sum() + static
 
 
 def structure_function(spectrum: Spectrum, survey: Survey, threads: int = 1) -> Structure:
@@ -84,7 +86,9 @@ class RingFits:
     def rates(self, q: Array, longest_lag: float) -> Array:
         """For the model bm; NaN where the decay is too fast, too slow or too faint to be measured."""
         rate = np.exp(self.theta[:, 0]) * q**2 / 4
-        return np.where((rate < 3) & (rate * longest_lag > 0.5) & (self.amplitude > 0.2 * np.abs(self.noise)), rate, np.nan)
+        return np.where(
+            (rate < 3) & (rate * longest_lag > 0.5) & (self.amplitude > 0.2 * np.abs(self.noise)), rate, np.nan
+        )
 
     def average(self, level: float) -> GaussianUncertainty:
         """The mean over rings, in fitted form, with the standard error of that mean."""

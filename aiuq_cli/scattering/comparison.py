@@ -29,7 +29,9 @@ def _complexity(fit: Fit, count: int) -> float:
 def _prediction_error(problem: Problem, fit: Fit, early: Rings, late: Rings) -> float:
     """The root mean square error of predicting each late frame's modes from those before, by the early fit."""
     setup = fit.setup
-    trained = maximise(setup.likelihood(replace(problem, rings=early)), fit.sandwich.point.x, setup.lower, setup.upper, 0.1)
+    trained = maximise(
+        setup.likelihood(replace(problem, rings=early)), fit.sandwich.point.x, setup.lower, setup.upper, 0.1
+    )
     likelihood = setup.likelihood(replace(problem, rings=late))
     errors = likelihood.squared_innovations(trained.point.x)
     changes = problem.survey.structure[likelihood.rings.ring, 0] * len(late.frames) * likelihood.rings.series / 2

@@ -128,11 +128,10 @@ def recorded_decay(
         decays = shutter.average(1 - np.exp(-escape) * wavevectors.average(lambda q: isf(q, times, **values)))
         return decays[0].real, decays.imag / STEP
     msds = _directed_msds(model.axes, values, times, rings) if model.axes else [model.msd(times, values)]
-    decay, slopes = 0.0, 0.0
-    for msd in msds:
-        part, slope = wavevectors.decay(msd[0].real, escape)
-        decay, slopes = decay + part / len(msds), slopes + slope / (len(msds) * STEP) * msd.imag
-    return shutter.average(decay), shutter.average(slopes)
+    parts = [wavevectors.decay(msd[0].real, escape) for msd in msds]
+    decay = sum(shutter.average(part) for part, _ in parts)
+    slopes = sum(shutter.average(slope * msd.imag) for (_, slope), msd in zip(parts, msds, strict=True))
+    return np.divide(decay, len(msds)), np.divide(slopes, len(msds) * STEP)
 
 
 def series_covariance(decay: Array, coupling: Array | None, constant: float) -> Array:

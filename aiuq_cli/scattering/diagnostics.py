@@ -16,11 +16,11 @@ from aiuq_cli.scattering.scale import Scale
 from aiuq_cli.scattering.survey import Survey
 
 DRIFT_SCORE = 6.0
-SURPRISE = 3.7  # the score of a check that warns: about one sound video in ten thousand
+SURPRISE = 3.4  # the score of a check that warns: about one sound video in three thousand
 MIN_FLICKER = 0.005
 MIN_SATURATED = 0.001
 MIN_INTERLACING = 2.0
-MIN_CHANGE = 0.08  # of the MSD over time; bleaching alone moves it by less
+MIN_CHANGE = 0.08  # of the MSD over time; more with bleaching, whose correction makes the noise grow
 
 
 def listed(frames: Array) -> str:
@@ -31,11 +31,15 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notic
     """`numbers` are the surveyed frames as the file counts them."""
     number = np.array(numbers)
     if len(survey.blank):
-        yield Notice("blank_frames", f"Blank frames ({listed(number[survey.blank])}) break the video; check the shutter and the light.")
+        yield Notice(
+            "blank_frames",
+            f"Blank frames ({listed(number[survey.blank])}) break the video; check the shutter and the light.",
+        )
     if len(survey.repeated):
         yield Notice(
             "repeated_frames",
-            f"Frames that repeat the one before ({listed(number[survey.repeated])}) break the video; export it at the rate"
+            f"Frames that repeat the one before ({listed(number[survey.repeated])}) break the video;"
+            " export it at the rate"
             " at which it was recorded.",
         )
     if len(steps := np.union1d(gaps, survey.jumps)):
@@ -63,11 +67,23 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
         )
     if survey.fading:
         trend = "fades" if survey.fading > 0 else "grows"
-        yield Notice("bleaching", f"The signal {trend} by {abs(survey.fading):.0%} over the video, which {done}; use less light if it is bleaching.")
+        yield Notice(
+            "bleaching",
+            f"The signal {trend} by {abs(survey.fading):.0%} over the video, which {done}; use less light if it"
+            " is bleaching.",
+        )
     if survey.flicker > MIN_FLICKER:
-        yield Notice("flicker", f"The light flickers by {survey.flicker:.1%}, which {done}; use a steadier lamp and shut out the room's light.")
+        yield Notice(
+            "flicker",
+            f"The light flickers by {survey.flicker:.1%}, which {done}; use a steadier lamp and shut out the"
+            " room's light.",
+        )
     if survey.interlacing > MIN_INTERLACING:
-        yield Notice("interlacing", "Odd and even rows seem to be shot at different times; record in progressive mode, or split the fields into frames.")
+        yield Notice(
+            "interlacing",
+            "Odd and even rows seem to be shot at different times; record in progressive mode, or split the"
+            " fields into frames.",
+        )
 
 
 def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
@@ -75,7 +91,11 @@ def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     decay, moving = likelihood.decay(fit.estimate)[0], problem.survey.moving[likelihood.rings.ring].cumsum()
     typical = np.searchsorted(moving, moving[-1] / 2)
     if decay[0, 1] - decay[0, 0] > 0.5 * (1 - decay[0, 0]):
-        yield Notice("too_fast", "Even the largest scales lose half their correlation in one frame; raise the frame rate, or lower the magnification.")
+        yield Notice(
+            "too_fast",
+            "Even the largest scales lose half their correlation in one frame; raise the frame rate, or lower"
+            " the magnification.",
+        )
     longest = min(len(problem.rings.frames) // 2, decay.shape[1] - 1)
     if decay[typical, longest] < 0.3 and likelihood.rings.coupling is not None:
         yield Notice(
@@ -88,7 +108,9 @@ def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     sandwich = fit.sandwich
     yield from _pace_notices(problem, fit)
-    if (check := checks.across_time(sandwich)).score > SURPRISE and check.size > MIN_CHANGE:
+    if (check := checks.across_time(sandwich)).score > SURPRISE and check.size > MIN_CHANGE + abs(
+        problem.survey.fading
+    ) / 3:
         yield Notice(
             "changing",
             f"The MSD changes by about {check.size:.0%} from one part of the video to another, so this is an average;"
@@ -100,7 +122,11 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or motion through the focus, and try --q-range or another model.",
         )
-    if problem.model.roughness is None and (check := checks.across_lags(sandwich)).score > SURPRISE and check.size > 0.02:
+    if (
+        problem.model.roughness is None
+        and (check := checks.across_lags(sandwich)).score > SURPRISE
+        and check.size > 0.02
+    ):
         yield Notice(
             "misfit",
             f"The model misses the shape of the MSD by about {check.size:.0%}, so the intervals are widened; try aiuq"

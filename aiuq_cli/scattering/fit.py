@@ -15,9 +15,9 @@ from aiuq_cli.scattering.checks import outer_rings
 from aiuq_cli.scattering.covariance import Wavevectors
 from aiuq_cli.scattering.likelihood import Likelihood, RingPoint, hat_functions
 from aiuq_cli.scattering.problem import Problem, Setup
-from aiuq_cli.scattering.survey import QRange, Span
-from aiuq_cli.scattering.sandwich import NOISE, Sandwich, covariance_of_sum
+from aiuq_cli.scattering.sandwich import NOISE, PROBES, Sandwich, covariance_of_sum
 from aiuq_cli.scattering.start import start_of
+from aiuq_cli.scattering.survey import QRange, Span
 
 AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
@@ -73,7 +73,11 @@ def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> 
     likelihood, x = setup.likelihood(problem), sandwich.point.x
     q, place, unit = likelihood.rings.q, likelihood.shared, setup.noise_basis
     bends = hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
-    if len(q) < NOISE_KNOTS or sandwich.departure((unit * bends, sandwich.coordinate(NOISE))).score < AGREEMENT:
+    if len(q) < NOISE_KNOTS:
+        return setup, sandwich
+    shapes = ((np.ones_like(unit), sandwich.coordinate(probe)) for probe in range(PROBES.start + 1, PROBES.stop))
+    departure = sandwich.departure((unit * bends, sandwich.coordinate(NOISE)), *shapes)
+    if departure.first(bends.shape[1]).score < AGREEMENT:  # or noise would hide a wrong shape of the MSD
         return setup, sandwich
     knots = np.quantile(q, np.linspace(0, 1, min(NOISE_KNOTS, len(q) // 2)))
     order = q.argsort()
@@ -118,7 +122,7 @@ def _with_chosen_smoothness(problem: Problem, setup: Setup, sandwich: Sandwich) 
         gradient = point.gradient + setup.prior_weight * rough @ point.x
         step = trial.inverse_information @ (gradient - weight * rough @ point.x)
         gain = gradient @ step - step @ with_weight(point, setup.prior_weight, 0).information @ step / 2
-        return SMOOTHING * trial.complexity(len(problem.model.parameters)) - gain
+        return float(SMOOTHING * trial.complexity(len(problem.model.parameters)) - gain)
 
     weight = min(discount * STIFFNESSES, key=criterion)
     found = climb(problem, replace(setup, prior_weight=weight), point.x, remix=False)
@@ -179,7 +183,10 @@ def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:
     """The model of `own`, fitted with the rings, wavevectors and noise of `leader`, so that the two compare."""
     if own is leader:
         return own
-    count, tail = len(problem.model.parameters), leader.setup.likelihood(problem).noise_terms.stop + len(leader.setup.wavevectors.q2)
+    count, tail = (
+        len(problem.model.parameters),
+        leader.setup.likelihood(problem).noise_terms.stop + len(leader.setup.wavevectors.q2),
+    )
     skipped = len(leader.estimate) - (tail - count)
     columns = [np.array([fit.sandwich.point.x, fit.setup.lower, fit.setup.upper]) for fit in (own, leader)]
     start, lower, upper = np.hstack([columns[0][:, :count], columns[1][:, skipped:]])

@@ -89,7 +89,7 @@ def make_grid(shape: tuple[int, int], aspect: float, edges: Array) -> Grid:
     q = np.sqrt(qx**2 + qy**2)
     inside = (q >= edges[0]) & (q < edges[-1])
     own_mirror = [0] if shape[1] % 2 else [0, -1]  # these columns hold both modes of a pair
-    inside[np.ix_(qy[:, 0] <= 0, own_mirror)] = False
+    inside[np.flatnonzero(qy[:, 0] <= 0)[:, None], own_mirror] = False
     row, column = np.nonzero(inside)
     ring = np.searchsorted(edges, q[row, column], side="right").astype(np.int16) - 1
     order = np.argsort(ring, kind="stable")

@@ -63,8 +63,8 @@ class SandwichUncertainty:
         misfit = across_lags(sandwich) if model.roughness is None else Check(0, 0)
         missed = np.interp(misfit.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * misfit.size**2
         covariance = np.zeros((self._count, self._count))
-        for move, place in zip(moves, (PROBES, *shapes), strict=True):
-            check = across_rings(sandwich, sandwich.coordinate(place))
+        for move, step in zip(moves, [sandwich.coordinate(PROBES), *map(sandwich.coordinate, shapes)], strict=True):
+            check = across_rings(sandwich, step)
             between = np.interp(check.score, (CHANCE, 2 * CHANCE), (0, inflation)) * check.size**2
             covariance += (between + missed) * np.outer(move, move)
         return covariance
@@ -94,7 +94,7 @@ class SandwichUncertainty:
         slope = np.sign(slope) * np.sqrt(np.maximum(total - given_blur, 0)) / error
         unbounded = blur + inverse @ sandwich.point.gradient
         reach = np.hypot(critical * error, unbounded - np.clip(unbounded, 0, 1))
-        blurs = np.linspace(*np.clip([unbounded - reach, unbounded + reach], 0, 1), 65)
+        blurs = np.linspace(max(unbounded - reach, 0), min(unbounded + reach, 1), 65)
         left = np.sqrt(np.maximum(reach**2 - (blurs - unbounded) ** 2, 0)) / error
         shift, half = np.outer(slope, blurs - blur), np.outer(np.sqrt(given_blur), left)
         return np.maximum((half - shift).max(axis=1), 0), np.maximum((half + shift).max(axis=1), 0)
@@ -113,7 +113,14 @@ class SandwichUncertainty:
         discount = max(discount, sandwich.discount if curvature > 1 else 1.0)
         direction = sandwich.inverse_information @ padded / curvature
         end, distance = profile_bound(
-            self._likelihood, sandwich.point, setup.lower, setup.upper, padded, direction, step, discount * self._critical**2 / 2
+            self._likelihood,
+            sandwich.point,
+            setup.lower,
+            setup.upper,
+            padded,
+            direction,
+            step,
+            discount * self._critical**2 / 2,
         )
         self.extremes.append((end[: len(row)], np.isinf(distance)))
         return distance
@@ -124,16 +131,23 @@ class SandwichUncertainty:
 
     def parameters(self, rows: Array, wanted: slice) -> Bounds:
         rows, setup = rows[wanted], self.fit.setup
-        x, lower, upper = (values[: self._count][wanted] for values in (self.fit.sandwich.point.x, setup.lower, setup.upper))
+        x, lower, upper = (
+            values[: self._count][wanted] for values in (self.fit.sandwich.point.x, setup.lower, setup.upper)
+        )
         below, above = self._quadratic(rows)
-        for index in np.flatnonzero((np.maximum(below, above) > QUADRATIC) | (x - below <= lower) | (x + above >= upper)):
+        for index in np.flatnonzero(
+            (np.maximum(below, above) > QUADRATIC) | (x - below <= lower) | (x + above >= upper)
+        ):
             below[index] = self._profile(-rows[index], below[index])
             above[index] = self._profile(rows[index], above[index])
         bounds = self._bounds(lambda theta: rows @ theta, rows, below, above)
         logarithmic = np.array([parameter.kind.logarithmic for parameter in self.problem.model.parameters])[wanted]
         ran_away = logarithmic & ((x <= lower + 1e-6) | (x >= upper - 1e-6))
         lost = ran_away | (np.isinf(below) & np.isinf(above))
-        ends = [np.where(logarithmic | ((lower < end) & (end < upper)), end, side * np.inf) for end, side in zip(bounds[1:], (-1, 1), strict=True)]
+        ends = [
+            np.where(logarithmic | ((lower < end) & (end < upper)), end, side * np.inf)
+            for end, side in zip(bounds[1:], (-1, 1), strict=True)
+        ]
         return Bounds(np.where(lost, np.nan, bounds.estimate), *ends)
 
     def curve(self, function: Function) -> Bounds:

@@ -69,7 +69,10 @@ def fit_members(members: Sequence[Member], level: float) -> JointFit:
         return Point(x, value, gradient, information)
 
     alone = np.array([np.linalg.solve(m.rows, m.fit.estimate[:count] - m.offsets) for m in members])
-    lower, upper = (np.concatenate([bounds, *(getattr(m.fit.setup, end)[count:] for m in members)]) for end, bounds in zip(("lower", "upper"), model.bounds, strict=True))
+    lower, upper = (
+        np.concatenate([bounds, *(getattr(m.fit.setup, end)[count:] for m in members)])
+        for end, bounds in zip(("lower", "upper"), model.bounds, strict=True)
+    )
     own, optima = np.concatenate([member.fit.estimate[count:] for member in members]), []
     for theta in (np.median(alone, axis=0), *alone[:4]):  # a video that sees one time scale may start far off
         try:
@@ -93,7 +96,10 @@ def fit_members(members: Sequence[Member], level: float) -> JointFit:
         back = np.linalg.inv(member.rows)
         precision = weight * np.linalg.inv(back @ sandwich.inverse_information[:count, :count] @ back.T)
         step = back @ bounded_step(sandwich.point, member.fit.setup.lower, member.fit.setup.upper, 0.1)[:count]
-        chance = covariance_of_sum(sandwich.influence(slice(count))) + SandwichUncertainty(member.problem, member.fit, level).widening
+        chance = (
+            covariance_of_sum(sandwich.influence(slice(count)))
+            + SandwichUncertainty(member.problem, member.fit, level).widening
+        )
         pulls.append(step)
         errors.append(back @ chance @ back.T)
         precisions.append(precision)

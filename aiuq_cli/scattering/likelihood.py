@@ -118,7 +118,7 @@ class Likelihood:
     def __call__(self, x: Array) -> RingPoint:
         jacobian = self._jacobian(x)
         value, gradient = 0.0, np.zeros(jacobian.shape[:2])
-        information = np.zeros((*gradient.shape, gradient.shape[1]))
+        information = np.zeros((*gradient.shape, jacobian.shape[1]))
         parts = zip(self.rings.segments, self.rings.folded, self._covariances(x), strict=True)
         for part, folded, (autocovariance, directions) in parts:
             gaussian = ToeplitzGaussian(autocovariance, self.rings.series * part.counts.sum())

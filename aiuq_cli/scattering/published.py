@@ -18,9 +18,9 @@ from aiuq_cli.numerics.uncertainty import GaussianUncertainty
 from aiuq_cli.scattering.covariance import Wavevectors
 from aiuq_cli.scattering.likelihood import Likelihood
 from aiuq_cli.scattering.problem import Problem
-from aiuq_cli.scattering.survey import QRange, Span
 from aiuq_cli.scattering.sandwich import RIDGE
 from aiuq_cli.scattering.start import start_of
+from aiuq_cli.scattering.survey import QRange, Span
 
 SEGMENT = 512  # a longer video is taken in segments, as in the default method
 TOLERANCE = 2e-5  # for each mode: the last step is then under a tenth of a standard error for 250 particles

@@ -72,9 +72,7 @@ class Rings:
     @property
     def longest_lag(self) -> int:
         """The longest lag of the undecimated series that any segment depends on."""
-        spans = (
-            (part.grams.shape[-1] + 1) * DECIMATION**part.level - 2 for part in self.segments
-        )
+        spans = ((part.grams.shape[-1] + 1) * DECIMATION**part.level - 2 for part in self.segments)
         return max(spans)
 
     def __getitem__(self, rings: slice) -> Rings:
@@ -103,7 +101,7 @@ def _decimated_length(length: int) -> int:
 def _decimate(series: Array) -> Array:
     """Filter along the first axis with LOW_PASS, and keep every DECIMATION-th value."""
     windows = np.lib.stride_tricks.sliding_window_view(series, len(LOW_PASS), axis=0)[::DECIMATION]
-    return (LOW_PASS.astype(series.dtype) @ windows.transpose(0, 2, 1))
+    return LOW_PASS.astype(series.dtype) @ windows.transpose(0, 2, 1)
 
 
 class _Piece(NamedTuple):

@@ -38,9 +38,9 @@ class Departure:
     def estimate(self) -> Array:
         return self.influence.sum(axis=0)
 
-    @property
-    def covariance(self) -> Array:
-        return covariance_of_sum(self.influence)
+    def first(self, count: int) -> Departure:
+        """The first terms, with the others free to take what they can explain."""
+        return Departure(self.influence[:, :count], np.linalg.inv(np.linalg.inv(self.information)[:count, :count]))
 
     @property
     def chi_square(self) -> float:

@@ -94,7 +94,7 @@ class _Preview(NamedTuple):
 
 def _preview(frames: dict[int, Array], transform: FrameTransform, threads: int) -> _Preview:
     """Frames are compared with the first, so that a bright static image does not cost precision."""
-    first = transform(*reversed(next(iter(frames.items()))))[0].copy()
+    first = transform(frames[min(frames)], min(frames))[0].copy()
 
     def moments(indices: list[int]) -> tuple[Array, Array]:
         total, squares = np.zeros_like(first), np.zeros(first.shape, np.float32)
@@ -124,8 +124,8 @@ def _saturated_share(frames: Iterable[Array]) -> float:
     """Clipping piles pixels up at the largest value, far above the count of the values just below it."""
     sample = np.concatenate([frame[::2, ::2].ravel() for frame in frames])
     top, bottom = float(sample.max()), float(sample.min())
-    at_top = np.count_nonzero(sample == top)
-    near_top = np.count_nonzero(sample >= top - 0.03 * (top - bottom)) - at_top
+    at_top = int(np.count_nonzero(sample == top))
+    near_top = int(np.count_nonzero(sample >= top - 0.03 * (top - bottom))) - at_top
     return at_top / sample.size if at_top > max(near_top, 20) and top - bottom > 30 else 0.0
 
 

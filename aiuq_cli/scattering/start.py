@@ -12,8 +12,8 @@ from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.covariance import Wavevectors, rough_decay
 from aiuq_cli.scattering.problem import Problem, Setup
-from aiuq_cli.scattering.survey import MIN_CORE_RINGS, Span
 from aiuq_cli.scattering.rings import Rings
+from aiuq_cli.scattering.survey import MIN_CORE_RINGS, Span
 
 USUAL_DISCOUNT = 10.0
 
@@ -37,7 +37,7 @@ def guess_parameters(model: Model, q2: Array, lags: Array, structure: Array, noi
     """The best of a coarse grid over the model's shapes and the size of its MSD, in fitted form."""
     wavevectors = Wavevectors(q2, np.full(len(q2), 1e-6))
     first_msds = np.geomspace(1 / (q2[-1] * lags[-1]), 10 / q2[0], 24)
-    candidates, losses = [], []
+    candidates, losses = list[Array](), list[float]()
     for theta in _shapes(model):
         sizes = np.log(first_msds / model.msd(np.ones(1), model.values(theta)))
         thetas = theta[:, None] + np.outer(model.scaling, sizes)
@@ -65,7 +65,9 @@ def start_of(problem: Problem, span: Span) -> tuple[Setup, Array]:
     unit = structure[:, 0].min()
     noise = min(2 * survey.noise, 0.9 * unit)
     core = slice(np.searchsorted(rings.ring, max(survey.core, span[0] + MIN_CORE_RINGS)))
-    theta = guess_parameters(model.axes.base if model.axes else model, rings.q2[core], survey.lags, structure[core], noise)
+    theta = guess_parameters(
+        model.axes.base if model.axes else model, rings.q2[core], survey.lags, structure[core], noise
+    )
     if model.axes:
         theta = _split_axes(model, theta, rings[core])
     wavevectors = Wavevectors.mixed(rings)

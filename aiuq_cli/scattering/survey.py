@@ -101,21 +101,22 @@ def _outliers(step_power: Array, usable: Array) -> tuple[Array, Array]:
     around = np.lib.stride_tricks.sliding_window_view(np.pad(level, 5, mode="reflect"), 11)
     excess = np.zeros(len(usable))
     excess[usable] = level - np.median(around, axis=1)
-    chance = 7 * 1.4826 * np.median(np.abs(excess[usable]))
+    chance = 5 * 1.4826 * np.median(np.abs(excess[usable]))
     return excess < -max(chance, np.log(10)), excess > max(chance, np.log(1.5))
 
 
 def _illumination(amplitude: Array, brightness: Array, usable: Array) -> tuple[float, float]:
     """Flicker and fading, from each frame's log amplitude, which a camera's offset does not affect.
 
-    Moving particles change the amplitude too. Flicker is the part that follows the frame's mean, and fading is
-    a trend larger than the amplitude's own random walk explains.
+    Moving particles change the amplitude too. Flicker is the part that follows the frame's mean, unless that mean
+    walks at random, as it does when particles pass through the focus. Fading is a trend that no such walk explains.
     """
     change, mean_change = np.diff(amplitude)[usable], np.diff(brightness)[usable]
     flicker = 0.0
     if change.std() > 0 and mean_change.std() > 0:
         correlation = np.corrcoef(change, mean_change)[0, 1]
-        if correlation > min(0.9, 6 / np.sqrt(len(change))):
+        persistence = np.corrcoef(mean_change[1:], mean_change[:-1])[0, 1]
+        if correlation > min(0.9, 6 / np.sqrt(len(change))) and not -0.33 < persistence < 0.15:
             flicker = float(correlation * change.std() / np.sqrt(2))
     path = np.r_[0, change.cumsum()]
     levels = np.array([part.mean() for part in np.array_split(path, min(12, len(path)))])
@@ -214,7 +215,24 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     drifting = np.hypot(*(velocity / error)) > MIN_DRIFT_SCORE
     lags, structure = _structure(probe, grid, usable, velocity * drifting)
     return Survey(
-        blank, repeated, jumps, usable, gain, flicker, fading, velocity, error, np.sqrt(grid.ring_mean(grid.q2)), power, moving, motion_score, spectrum.noise, spectrum.saturated, spectrum.interlacing, lags, structure
+        blank,
+        repeated,
+        jumps,
+        usable,
+        gain,
+        flicker,
+        fading,
+        velocity,
+        error,
+        np.sqrt(grid.ring_mean(grid.q2)),
+        power,
+        moving,
+        motion_score,
+        spectrum.noise,
+        spectrum.saturated,
+        spectrum.interlacing,
+        lags,
+        structure,
     )
 
 

@@ -86,8 +86,8 @@ def read_config(path: Path) -> Entries:
     try:
         root = yaml.compose(_read_bytes(path), yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path}{line}: not valid YAML: {error.problem}.") from error
+        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{path}{where}: not valid YAML: {error.problem}.") from error
     except yaml.YAMLError as error:
         raise UsageError(f"{path} is not text in UTF-8. Save it in that encoding.") from error
     except RecursionError as error:
@@ -125,7 +125,9 @@ def read_record(path: Path) -> Recorded | None:
     """None if the file is not a result."""
 
     def entries(values: Mapping[str, Any]) -> Entries:
-        return without_python({name: Entry(value, f"{path}: {name}") for name, value in values.items() if value is not None})
+        return without_python(
+            {name: Entry(value, f"{path}: {name}") for name, value in values.items() if value is not None}
+        )
 
     try:
         result = json.loads(_read_bytes(path, MAX_RESULT_BYTES if path.suffix == ".json" else MAX_CONFIG_BYTES))

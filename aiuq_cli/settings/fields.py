@@ -121,7 +121,7 @@ def _wavevector(number: float, unit: str) -> tuple[float, str] | None:
 def _q_range(value: object) -> str | WavevectorRange:
     if isinstance(value, WavevectorRange):
         return value
-    items = _items(value, r"\s*[:;]\s*" if re.search("[:;]", str(value)) else r"\s*,\s*|\s+(?=[\d.]+(?!\d*/))")
+    items = _items(value, r"\s*[:;]\s*" if re.search("[:;]", str(value)) else r"\s*,\s*|\s+(?!1/)(?=[\d.])")
     if len(items) == 1 and items[0][:1].isalpha():
         return str(one_of(("auto", "all", "reduced")).func(items[0]))  # type: ignore[call-arg]
     ends = [units.split_quantity(item) for item in items]
@@ -161,7 +161,9 @@ def _span(value: object) -> tuple[float, float]:
     if len(items) != 2:
         raise ValueError(f"{value!r} is not LOW:HIGH.")
     ends = zip(items, (-math.inf, math.inf), strict=True)
-    low, high = (default if item in ("", "None") or item.endswith("inf") else units.parse_number(item) for item, default in ends)
+    low, high = (
+        default if item in ("", "None") or item.endswith("inf") else units.parse_number(item) for item, default in ends
+    )
     if not low < high:
         raise ValueError(f"{value!r} is empty.")
     return low, high

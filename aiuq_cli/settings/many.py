@@ -32,7 +32,9 @@ class BatchOptions(BatchSettings, FitSettings):
 
 class Series(Sheet):
     window: Annotated[int, Field(ge=12)] | None = option(None, "FRAMES", "Cut one video into windows of this length.")
-    times: Annotated[tuple[f.Duration, ...], f.LISTED] | None = option(None, "T1,T2,...", "Each video's time, such as 0min,10min.")
+    times: Annotated[tuple[f.Duration, ...], f.LISTED] | None = option(
+        None, "T1,T2,...", "Each video's time, such as 0min,10min."
+    )
     gel: Annotated[str, f.one_of(("none", "logistic", "superposition", "both"))] = option(
         "none", "METHOD", "Find the gel point: logistic, superposition or both."
     )

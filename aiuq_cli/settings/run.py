@@ -11,5 +11,7 @@ COMMANDS = ("fit", "joint", "batch", "compare", "ddm", "series")
 
 
 class Run(Settings):
-    input: Annotated[tuple[f.Location, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = ()
+    input: Annotated[
+        tuple[f.Location, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+    ] = ()
     command: Annotated[str, f.one_of(COMMANDS)] = "fit"

@@ -27,7 +27,9 @@ class Scene(Settings):
     exposure: f.Duration = option("0", "TIME", "How long the shutter is open.")
     particles: Annotated[int, Field(ge=0, le=100_000)] = option(50, "N", "Moving particles in view.")
     open_edges: bool = option(False, "", "Particles come and go; otherwise they start in the middle 75 %.")
-    spot_size: Annotated[f.Number, Field(ge=0.3)] = option(2.0, "PIXELS", "The standard deviation of a particle's image.")
+    spot_size: Annotated[f.Number, Field(ge=0.3)] = option(
+        2.0, "PIXELS", "The standard deviation of a particle's image."
+    )
     size_spread: Share = option(0.0, "SHARE", "The spread of the images' sizes; polydisperse spreads D.")
     brightness: f.Number = option(255.0, "COUNTS", "A particle's peak, over a background of 100.")
     noise: f.Amount = option(4.5, "COUNTS", "The standard deviation of the read noise.")
@@ -37,6 +39,8 @@ class Scene(Settings):
     drift_x: f.Number = option(0.0, "SPEED", "The drift along x, in um/s.")
     drift_y: f.Number = option(0.0, "SPEED", "The drift along y, in um/s.")
     flicker: Share = option(0.0, "SHARE", "The standard deviation of the light.")
-    bleaching: Annotated[f.Amount, Field(lt=1)] = option(0.0, "SHARE", "The part of the signal that is lost by the end.")
+    bleaching: Annotated[f.Amount, Field(lt=1)] = option(
+        0.0, "SHARE", "The part of the signal that is lost by the end."
+    )
     seed: f.Index = option(0, "N", "The same seed gives the same video.")
     threads: f.Count | None = option(None, "N", "Threads to use (default: all that this job may use).")

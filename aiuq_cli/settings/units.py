@@ -42,6 +42,7 @@ TIMES_S = _spellings(
 )
 _RATES_HZ = _spellings({1.0: "fps hz frames/s frame/s frames/sec frames/second /s", 1e3: "khz kfps"})
 _VISCOSITIES_PA_S = _spellings({1.0: "pas", 0.1: "poise", 1e-3: "mpas cp cps centipoise"})
+_SIZES_B = _spellings({1: "b", 1e3: "k kb", 1e6: "m mb", 1e9: "g gb", 1e12: "t tb", 2**20: "mib", 2**30: "gib"})
 _KELVINS_AT_ZERO = _spellings({0.0: "k kelvin", ZERO_CELSIUS_K: "c celsius degc oc"})
 
 
@@ -128,6 +129,4 @@ DURATION = Dimension("s", "5ms or 2min", _scaled(TIMES_S), (0, 1e9))
 TEMPERATURE = Dimension("K", "25C or 298K", _temperature, (150, 1500))
 TEMPERATURE_STEP = Dimension("K", "0.5K", _scaled(dict.fromkeys(_KELVINS_AT_ZERO, 1.0)), (0, 100))
 VISCOSITY = Dimension("Pa.s", "1mPa.s or 0.89cP", _scaled(_VISCOSITIES_PA_S), (1e-6, 1e12))
-SIZE = Dimension("B", "500MB or 2GB", _scaled(_spellings(
-    {1: "b", 1e3: "k kb", 1e6: "m mb", 1e9: "g gb", 1e12: "t tb", 2**10: "kib", 2**20: "mib", 2**30: "gib"}
-)), (0, 1e16))  # fmt: skip
+SIZE = Dimension("B", "500MB or 2GB", _scaled(_SIZES_B), (0, 1e16))

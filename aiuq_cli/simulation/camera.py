@@ -23,8 +23,17 @@ def draw_spots(image: Array, where: Array, sizes: Array, peaks: Array) -> None:
     """Add Gaussian spots. Each is an outer product, so a strip of the image is one product of matrices."""
     height, width = image.shape
     reach = REACH * sizes
-    seen = (np.abs(peaks) > 0.01) & (np.abs(where.real - width / 2) < width / 2 + reach) & (np.abs(where.imag - height / 2) < height / 2 + reach)
-    where, sizes, peaks, reach = where[seen], sizes[seen].astype(np.float32), peaks[seen].astype(np.float32), reach[seen]
+    seen = (
+        (np.abs(peaks) > 0.01)
+        & (np.abs(where.real - width / 2) < width / 2 + reach)
+        & (np.abs(where.imag - height / 2) < height / 2 + reach)
+    )
+    where, sizes, peaks, reach = (
+        where[seen],
+        sizes[seen].astype(np.float32),
+        peaks[seen].astype(np.float32),
+        reach[seen],
+    )
 
     def profiles(pixels: Array, centres: Array, sizes: Array) -> Array:
         distance = (pixels - centres.astype(np.float32)[:, None]) / sizes[:, None]
@@ -83,5 +92,7 @@ class Simulation:
         def several(first: int) -> list[Array]:
             return [self.frame(index) for index in range(first, min(first + batch, self.scene.frames))]
 
-        for frames in threaded_map(several, range(0, self.scene.frames, batch), self.scene.threads or available_cores()):
+        for frames in threaded_map(
+            several, range(0, self.scene.frames, batch), self.scene.threads or available_cores()
+        ):
             yield from frames

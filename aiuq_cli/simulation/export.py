@@ -57,11 +57,24 @@ def export(simulation: Simulation, path: Path, progress: Callable[[str, float], 
     metadata = {"axes": "TYX", "unit": "um", "finterval": scene.frame_interval}
     with replacing(path, durable=False) as partial:
         tifffile.imwrite(
-            partial, frames(), shape=simulation.shape, dtype=np.uint16, imagej=True, software=SOFTWARE,
-            resolution=(1 / scene.pixel_size,) * 2, metadata=metadata, truncate=size > CLASSIC_TIFF_BYTES,
+            partial,
+            frames(),
+            shape=simulation.shape,
+            dtype=np.uint16,
+            imagej=True,
+            software=SOFTWARE,
+            resolution=(1 / scene.pixel_size,) * 2,
+            metadata=metadata,
+            truncate=size > CLASSIC_TIFF_BYTES,
         )
     _write_trajectories(path.with_suffix(".trajectories.csv"), simulation)
     settings = scene.model_dump(mode="json", exclude={"threads"})
-    truth = {"format_version": 1, "model": scene.model, "parameters": simulation.truth.stated, "settings": settings, "versions": {"aiuq": __version__}}
+    truth = {
+        "format_version": 1,
+        "model": scene.model,
+        "parameters": simulation.truth.stated,
+        "settings": settings,
+        "versions": {"aiuq": __version__},
+    }
     write_file(path.with_suffix(".truth.json"), json_bytes(truth))
     return truth

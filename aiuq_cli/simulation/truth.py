@@ -35,7 +35,11 @@ def _without_derived(model: Model, given: dict[str, float], interval: float) -> 
         target, low, high = given.pop(derived.name), -60.0, 60.0
         for _ in range(60):
             middle = (low + high) / 2
-            low, high = (middle, high) if derived.convert(np.exp(middle), interval, 1 if model.axes else 2) < target else (low, middle)
+            low, high = (
+                (middle, high)
+                if derived.convert(np.exp(middle), interval, 1 if model.axes else 2) < target
+                else (low, middle)
+            )
         given[derived.source] = float(f"{np.exp(low):.12g}")
     return given
 
@@ -51,12 +55,16 @@ def truth_of(scene: Scene) -> Truth:
     if scene.exposure > scene.frame_interval:
         raise UsageError("--exposure exceeds the frame interval.")
     with np.errstate(all="ignore"):
-        stated = np.array([np.log(given[p.name]) if p.kind.logarithmic else given[p.name] / p.kind.factor for p in model.parameters])
+        stated = np.array(
+            [np.log(given[p.name]) if p.kind.logarithmic else given[p.name] / p.kind.factor for p in model.parameters]
+        )
         rows, offsets = Scale(scene.pixel_size, scene.frame_interval).conversion(model)
         theta = np.linalg.solve(rows, np.nan_to_num(stated, nan=1e9) - offsets)
     for parameter, value, lower, upper in zip(model.parameters, theta, *model.bounds, strict=True):
         if not lower <= value <= upper:
-            raise UsageError(f"{parameter.name}={given[parameter.name]:g} is outside what a video of this scale can show.")
+            raise UsageError(
+                f"{parameter.name}={given[parameter.name]:g} is outside what a video of this scale can show."
+            )
     given |= {d.name: d.convert(given[d.source], scene.frame_interval, 1 if model.axes else 2) for d in model.derived}
     drift = complex(velocity[0] + scene.drift_x, velocity[1] + scene.drift_y)
     given |= dict(zip(FLOW, (drift.real, drift.imag), strict=True)) if model.flows else {}

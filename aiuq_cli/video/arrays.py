@@ -81,7 +81,9 @@ def _stored_labels(dataset: Any) -> str | None:
 def _dataset_files(path: Path, dataset: Any) -> tuple[Path, ...]:
     """HDF5 reads a missing part of a virtual dataset as zeros."""
     names = [source.file_name for source in dataset.virtual_sources()] if dataset.is_virtual else []
-    parts = sorted({path.parent / name for name in [*names, *(part[0] for part in dataset.external or ())] if name != "."})
+    parts = sorted(
+        {path.parent / name for name in [*names, *(part[0] for part in dataset.external or ())] if name != "."}
+    )
     if missing := [part for part in parts if not part.exists()]:
         raise InputError(f"{path} keeps its frames in {missing[0]}, which is missing.")
     return (path, *parts)
@@ -90,7 +92,9 @@ def _dataset_files(path: Path, dataset: Any) -> tuple[Path, ...]:
 def open_hdf5(path: Path, selection: Selection, resources: ExitStack) -> Stack:
     import h5py
 
-    file = resources.enter_context(h5py.File(path, "r", locking=False, rdcc_nbytes=CHUNK_CACHE_BYTES, rdcc_nslots=100_003))
+    file = resources.enter_context(
+        h5py.File(path, "r", locking=False, rdcc_nbytes=CHUNK_CACHE_BYTES, rdcc_nslots=100_003)
+    )
     found: dict[str, Any] = {}
 
     def collect(name: str, item: Any) -> None:

@@ -57,7 +57,9 @@ def _stated_pixel(stated: Metadata, notices: list[Notice]) -> tuple[float | None
         return None, 1.0
     if PIXEL_LIMITS_UM[0] <= width <= PIXEL_LIMITS_UM[1] and 1 / MAX_ASPECT <= height / width <= MAX_ASPECT:
         return width, height / width if abs(height / width - 1) > 1e-3 else 1.0
-    message = f"The file's pixel of {width:.4g} × {height:.4g} um is not believable, so it is not used; give --pixel-size."
+    message = (
+        f"The file's pixel of {width:.4g} × {height:.4g} um is not believable, so it is not used; give --pixel-size."
+    )
     notices.append(Notice("absurd_calibration", message))
     return None, 1.0
 
@@ -65,7 +67,9 @@ def _stated_pixel(stated: Metadata, notices: list[Notice]) -> tuple[float | None
 def _pixel(stated: Metadata, given: Scales, notices: list[Notice]) -> tuple[float | None, float, str]:
     width, aspect = _stated_pixel(stated, [] if given.pixel_size else notices)
     if _differs(given.pixel_size, width):
-        message = f"The given pixel size of {given.pixel_size:.4g} um is used, but the file says {width:.4g} um; check it."
+        message = (
+            f"The given pixel size of {given.pixel_size:.4g} um is used, but the file says {width:.4g} um; check it."
+        )
         notices.append(Notice("calibration_mismatch", message))
     width = given.pixel_size or width
     if given.pixel_height:
@@ -87,11 +91,16 @@ def _interval(
         return 1 / stated.playback_fps, "the playback rate"
     if given.frame_interval:
         if _differs(given.frame_interval, known := stamped or nominal):
-            message = f"The given frame interval of {given.frame_interval:.4g} s is used, but the file says {known:.4g} s; check it."
+            message = (
+                f"The given frame interval of {given.frame_interval:.4g} s is used, but the file says"
+                f" {known:.4g} s; check it."
+            )
             notices.append(Notice("calibration_mismatch", message))
         return given.frame_interval, GIVEN
     if _differs(stamped, nominal):
-        message = f"The time stamps are {stamped:.4g} s apart, not the nominal {nominal:.4g} s, so the time stamps are used."
+        message = (
+            f"The time stamps are {stamped:.4g} s apart, not the nominal {nominal:.4g} s, so the time stamps are used."
+        )
         notices.append(Notice("calibration_mismatch", message))
     return (stamped, "time stamps") if stamped else (nominal, stated.source)
 
@@ -105,7 +114,9 @@ def _exposure(stated: Metadata, given: Scales, interval: float | None) -> tuple[
     if isinstance(given.exposure, str):
         return None, GIVEN
     if not fits(given.exposure):
-        problem = "needs --frame-interval too" if interval is None else f"exceeds the frame interval of {interval:.4g} s"
+        problem = (
+            "needs --frame-interval too" if interval is None else f"exceeds the frame interval of {interval:.4g} s"
+        )
         raise UsageError(f"--exposure {problem}.")
     return given.exposure, GIVEN
 
@@ -123,12 +134,19 @@ def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) 
     spacing, uneven = timing or analyse_stamps(stated.ticks), None
     if spacing and not spacing.even:
         what = "time stamps" if timing else "frame numbers"
-        uneven = f"The {what} are uneven, with steps from {spacing.shortest:.4g} to {spacing.longest:.4g}{' s' * bool(timing)}"
+        uneven = (
+            f"The {what} are uneven, with steps from {spacing.shortest:.4g} to"
+            f" {spacing.longest:.4g}{' s' * bool(timing)}"
+        )
         if timing and given.frame_interval:
             notices.append(Notice("uneven_times", f"{uneven}; the given interval is used for every step."))
             uneven = None
     clock = stated.stamps_s if timing else stated.ticks
-    known = {"pixel_size": (width, pixel_source), "frame_interval": (interval, interval_source), "exposure": (exposure, exposure_source)}
+    known = {
+        "pixel_size": (width, pixel_source),
+        "frame_interval": (interval, interval_source),
+        "exposure": (exposure, exposure_source),
+    }
     return Calibration(
         pixel_width_um=width and width * binning,
         aspect=aspect,

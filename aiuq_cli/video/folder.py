@@ -105,7 +105,9 @@ def open_folder(path: Path, selection: Selection, resources: ExitStack) -> Stack
                 raise InputError(f"{file} is damaged or cut off ({error}).") from error
             if (frame.shape[:2], frame.dtype) != (first.shape[:2], first.dtype):
                 sizes = (f"{image.shape[1]} × {image.shape[0]} {image.dtype}" for image in (frame, first))
-                raise InputError("{0} is {2}, but {1.name} is {3}. Frames must be alike.".format(file, files[0], *sizes))
+                raise InputError(
+                    "{0} is {2}, but {1.name} is {3}. Frames must be alike.".format(file, files[0], *sizes)
+                )
             yield frame
 
     def metadata(indices: Array) -> Metadata:

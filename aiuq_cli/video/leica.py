@@ -35,16 +35,15 @@ def open_lif(path: Path, selection: Selection, resources: ExitStack) -> Stack:
             yield frame
 
     def step(label: str, factor: float) -> float | None:
-        along = image.coords.get(label, ())
+        along = image.coords.get(label, np.zeros(0))
         return abs(float(along[-1] - along[0])) / (len(along) - 1) * factor if len(along) > 1 else None
 
     def metadata(indices: Array) -> Metadata:
-        rows, columns = image.frames.frame_dims[:2]
-        stamps = image.timestamps
-        complete = len(stamps) == math.prod(sizes.values())
-        seconds = (stamps[indices] - stamps[0]) / np.timedelta64(1, "s") if complete else None
-        pixel = (step(label, 1e6) if label in "XYZ" else None for label in (columns, rows))
-        return Metadata("LIF metadata", *pixel, step("T", 1), stamps_s=seconds)  # type: ignore[misc]
+        height, width = (step(label, 1e6) if label in "XYZ" else None for label in image.frames.frame_dims[:2])
+        stamps, seconds = image.timestamps, None
+        if stamps is not None and len(stamps) == math.prod(sizes.values()):
+            seconds = (stamps[indices] - stamps[0]) / np.timedelta64(1, "s")
+        return Metadata("LIF metadata", width, height, step("T", 1), stamps_s=seconds)
 
     axes = tuple((LABELS.get(label, UNLABELLED), size) for label, size in sizes.items())
     shape = tuple(image.frames.frame_shape)

@@ -29,7 +29,8 @@ def _pixels(frame: av.VideoFrame, colour: bool) -> Array:
         return frame.to_ndarray(format="rgb48le" if deep else "rgb24")
     if frame.format.name in LUMA_FIRST:  # the stored brightness, with no conversion
         plane = frame.planes[0]
-        return np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+        stored: Array = np.frombuffer(plane, np.uint8)  # type: ignore[call-overload]
+        return stored.reshape(-1, plane.line_size)[: frame.height, : frame.width]
     return frame.to_ndarray(format="gray16le" if deep else "gray")
 
 
@@ -40,7 +41,11 @@ def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
         stream = container.streams.video[0]
         check_size(path, (stream.height, stream.width), stream.frames)
         promised, rate = stream.frames, stream.average_rate
-        packets = [(p.pts if p.pts is not None else p.dts, p.is_corrupt, p.is_discard) for p in container.demux(stream) if p.size]
+        packets = [
+            (p.pts if p.pts is not None else p.dts, p.is_corrupt, p.is_discard)
+            for p in container.demux(stream)
+            if p.size
+        ]
     ticks = np.sort(np.array([time for time, corrupt, discard in packets if not (corrupt or discard)], float))
     # AVI counts a dropped frame, which has no packet, so its last time says whether the file ends early.
     reached = ticks[-1] + 1 if len(ticks) and path.suffix.lower() == ".avi" else sum(not p[1] for p in packets)
@@ -53,12 +58,18 @@ def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
             for index in indices:
                 frame = next((frame for number, frame in decoded if number == index), None)
                 if frame is None or frame.is_corrupt:
-                    raise InputError(f"{path} is damaged at frame {index}. Use the frames before it with --frames 0:{index}.")
+                    raise InputError(
+                        f"{path} is damaged at frame {index}. Use the frames before it with --frames 0:{index}."
+                    )
                 yield _pixels(frame, selection.channel is not None)
 
     def metadata(indices: Array) -> Metadata:
         known = indices[-1] < len(ticks) and np.isfinite(ticks).all()
-        return Metadata("the container", playback_fps=float(rate) if rate else None, ticks=ticks[indices] if known else None)
+        return Metadata(
+            "the container", playback_fps=float(rate) if rate else None, ticks=ticks[indices] if known else None
+        )
 
     (first,) = planes([0])
-    return Stack("movie", (("T", frames),), first.shape, first.dtype, planes, (path,), metadata, len(ticks), sequential=True)
+    return Stack(
+        "movie", (("T", frames),), first.shape, first.dtype, planes, (path,), metadata, len(ticks), sequential=True
+    )

@@ -37,7 +37,10 @@ def open_nd2(path: Path, selection: Selection, resources: ExitStack) -> Stack:
 
     def metadata(indices: Array) -> Metadata:
         volume = (file.metadata.channels or [])[0].volume
-        width, height = (size if known else None for size, known in zip(volume.axesCalibration[:2], volume.axesCalibrated, strict=False))
+        width, height = (
+            size if known else None
+            for size, known in zip(volume.axesCalibration[:2], volume.axesCalibrated, strict=False)
+        )
         events = {event["Index"]: event for event in file.events() if "Index" in event}
         found = [events.get(index // channels, {}) for index in indices]
         stamps = np.array([event.get("Time [s]") for event in found], float)

@@ -65,7 +65,9 @@ def _declared_axes(file: tifffile.TiffFile) -> list[tuple[str, int]]:
         if math.prod(described["shape"]) == math.prod(sizes) * key.size:
             return [*zip(described.get("axes", UNLABELLED * len(sizes)), sizes, strict=False), *own]
     if imagej := file.imagej_metadata:
-        named = [(label, imagej.get(name, 1)) for label, name in zip("TZC", ("frames", "slices", "channels"), strict=True)]
+        named = [
+            (label, imagej.get(name, 1)) for label, name in zip("TZC", ("frames", "slices", "channels"), strict=True)
+        ]
         if math.prod(size for _, size in named) == imagej.get("images"):
             return named + own
         return [(UNLABELLED, imagej.get("images", 1)), *own]
@@ -79,7 +81,7 @@ def _readable_pages(file: tifffile.TiffFile) -> tuple[list[Any], bool]:
     with _logged_errors() as errors:
         try:
             for page in file.pages:
-                pages.append(page)  # noqa: PERF402
+                pages.append(page)
         except Exception:  # a header that is cut short raises almost anything
             return pages, True
     return pages, bool(errors)
@@ -124,11 +126,15 @@ def _layout(path: Path, file: tifffile.TiffFile, selection: Selection) -> _Layou
     wanted = selection.image
     if wanted is None and selection.position is not None and len(series) > 1:  # OME keeps positions as images
         wanted = str(selection.position)
-    name, number = choose_image(path, images, lambda n: describe_axes(zip(series[n].axes, series[n].shape, strict=True)), wanted)
+    name, number = choose_image(
+        path, images, lambda n: describe_axes(zip(series[n].axes, series[n].shape, strict=True)), wanted
+    )
     chosen = series[number]
     axes = list(zip(chosen.axes, chosen.shape, strict=True))
     offset = chosen.dataoffset if chosen.keyframe.parent is file else None
-    return _Layout(axes, chosen.keyframe, chosen if offset is None else (), offset, number, name if len(series) > 1 else None)
+    return _Layout(
+        axes, chosen.keyframe, chosen if offset is None else (), offset, number, name if len(series) > 1 else None
+    )
 
 
 def _plane_shape(key: Any) -> tuple[int, ...]:
@@ -166,7 +172,11 @@ def _whole_pages(layout: _Layout, aborted: bool) -> Array:
         if page is None:
             return aborted
         offsets, counts = page.dataoffsets, page.databytecounts
-        return len(offsets) == len(counts) > 0 and min(counts) > 0 and offsets[-1] + counts[-1] <= page.parent.filehandle.size
+        return (
+            len(offsets) == len(counts) > 0
+            and min(counts) > 0
+            and offsets[-1] + counts[-1] <= page.parent.filehandle.size
+        )
 
     pages = math.prod(size for _, size in layout.axes) // layout.key.size
     whole = np.zeros(pages, bool)
@@ -202,6 +212,14 @@ def open_tiff(path: Path, selection: Selection, resources: ExitStack) -> Stack:
     others = {Path(page.parent.filehandle.path) for page in layout.pages if page is not None} - {path.resolve()}
     metadata = partial(tiff_metadata, file, layout.series, axes)
     return Stack(
-        "TIFF", axes, shape, key.dtype, planes, (path, *sorted(others)), metadata, whole,
-        labels_are_sure=selection.axes is not None, image=layout.name,
+        "TIFF",
+        axes,
+        shape,
+        key.dtype,
+        planes,
+        (path, *sorted(others)),
+        metadata,
+        whole,
+        labels_are_sure=selection.axes is not None,
+        image=layout.name,
     )

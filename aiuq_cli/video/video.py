@@ -52,7 +52,7 @@ class Video:
         if size == 1:
             return image
         rows = image.reshape(-1, size, image.shape[1]).sum(axis=1, dtype=np.float32)
-        return sum(rows[:, start::size] for start in range(size)) / np.float32(size**2)
+        return np.divide(sum(rows[:, start::size] for start in range(size)), np.float32(size**2))
 
     def _grey(self, plane: Array) -> Array:
         if plane.ndim == 2:
@@ -154,10 +154,16 @@ def _choose_planes(path: Path, stack: Stack, selection: Selection) -> tuple[Arra
             raise UsageError(f"--channel {channel} is not in {path}. Choose from {', '.join(names)}.")
         colour = names.index(channel) if channel in names else int(channel)
     elsewhere = {"C": colour is not None, "P": stack.image is not None and "P" not in others, "Z": False}
-    choices = {label: _choice(path, label, others.get(label, 1), selection) for label in OPTIONS if not elsewhere[label]}
+    choices = {
+        label: _choice(path, label, others.get(label, 1), selection) for label in OPTIONS if not elsewhere[label]
+    }
     indices = {label: choice for label, choice in choices.items() if isinstance(choice, int) and label in others}
-    where = [np.arange(size) if place == time else indices.get(label, 0) for place, (label, size) in enumerate(stack.axes)]
-    planes = np.atleast_1d(np.ravel_multi_index(where, sizes)) if sizes and all(sizes) else np.zeros(int(all(sizes)), int)
+    where = [
+        np.arange(size) if place == time else indices.get(label, 0) for place, (label, size) in enumerate(stack.axes)
+    ]
+    planes = (
+        np.atleast_1d(np.ravel_multi_index(where, sizes)) if sizes and all(sizes) else np.zeros(int(all(sizes)), int)
+    )
     return planes, colour, next((choice for choice in choices.values() if isinstance(choice, UsageError)), None)
 
 
@@ -176,7 +182,9 @@ def _cut_off(path: Path, stack: Stack, planes: Array, frames: range) -> InputErr
         return None
     count = int(whole.argmin())
     remedy = f" Use them with --frames 0:{count}." if count >= MIN_FRAMES else ""
-    return InputError(f"{path} is cut off or damaged: only the first {count} of {len(planes)} frames are whole.{remedy}")
+    return InputError(
+        f"{path} is cut off or damaged: only the first {count} of {len(planes)} frames are whole.{remedy}"
+    )
 
 
 def _unfit(path: Path, stack: Stack, frames: int, shape: tuple[int, int], uneven: str | None) -> InputError | None:
@@ -210,7 +218,9 @@ def select(path: Path, stack: Stack, settings: VideoSettings) -> Video:
     shape = roi.height // settings.bin, roi.width // settings.bin
     unfit = _unfit(path, stack, len(frames), shape, calibration.uneven)
     cut_off = _cut_off(path, stack, planes, frames)
-    return Video(path, stack, settings, frames, planes[frames], colour, roi, calibration, cut_off, cut_off or unfit or question)
+    return Video(
+        path, stack, settings, frames, planes[frames], colour, roi, calibration, cut_off, cut_off or unfit or question
+    )
 
 
 @contextmanager

@@ -53,4 +53,6 @@ def open_czi(path: Path, selection: Selection, resources: ExitStack) -> Stack:
 
     first = next(planes([0]))
     axes = tuple((label if label in "TZC" else UNLABELLED, len(span)) for label, span in spans.items())
-    return Stack("CZI", axes, first.shape, first.dtype, planes, (path,), metadata, image=name if len(scenes) > 1 else None)
+    return Stack(
+        "CZI", axes, first.shape, first.dtype, planes, (path,), metadata, image=name if len(scenes) > 1 else None
+    )

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: run test lint validate reproduce bench samples
+
+run: $(READY)  ## Fit a sample video
+	$(BIN)/aiuq fit sample_data/gel.tif --model fbm
+
+test: $(READY)  ## Run the tests
+	$(BIN)/pytest
+
+lint: $(READY)  ## Check style and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+validate: $(READY)  ## Measure bias and coverage on simulations
+	$(BIN)/python benchmarks/validate.py
+
+reproduce: $(READY)  ## Rerun the published study of six processes
+	$(BIN)/python benchmarks/reproduce.py
+
+bench: $(READY)  ## Time the commands and the readers
+	$(BIN)/python benchmarks/speed.py
+
+samples: $(READY)  ## Remake sample_data/
+	$(BIN)/aiuq simulate sample_data/gel.tif --config configs/simulate_gel.yaml
+	$(BIN)/aiuq simulate sample_data/water.tif --config configs/simulate_water.yaml
+	rm sample_data/*.trajectories.csv
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@

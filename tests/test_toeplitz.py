@@ -1,0 +1,76 @@
+"""The fast likelihood against dense algebra."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.linalg import toeplitz
+
+from aiuq_cli.numerics.scoring import Point, maximise
+from aiuq_cli.numerics.tails import chi_square_score, t_critical
+from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, fold, innovation_scores, levinson
+
+SERIES = 7
+
+
+def autocovariances(n, nugget):
+    lag = np.arange(n)
+    shapes = np.exp(-lag / 3), np.exp(-((lag / 9) ** 2)), np.exp(-lag / 500) * np.cos(lag / 2)
+    return np.array(shapes) + nugget * (lag == 0)
+
+
+def case(n, nugget):
+    rng, c = np.random.default_rng(n), autocovariances(n, nugget)
+    data = np.array([np.linalg.cholesky(toeplitz(row)) @ rng.normal(size=(n, SERIES)) for row in c])
+    return c, data @ data.transpose(0, 2, 1), rng.normal(size=(2, *c.shape))
+
+
+@pytest.mark.parametrize("n", [1, 2, 17, 64, 301])
+@pytest.mark.parametrize(("nugget", "tolerance"), [(0.3, 1e-10), (1e-6, 1e-4)], ids=["regular", "near-singular"])
+def test_value_gradient_and_information_match_dense_algebra(n, nugget, tolerance):
+    c, grams, directions = case(n, nugget)
+    gaussian = ToeplitzGaussian(c, np.full(3, SERIES))
+    value, by_lag = gaussian.deviance(fold(grams.copy()))
+    information = gaussian.information(directions)
+    for block in range(3):
+        inverse = np.linalg.inv(toeplitz(c[block]))
+        moves = [inverse @ toeplitz(direction) for direction in directions[:, block]]
+        dense = SERIES * np.linalg.slogdet(toeplitz(c[block]))[1] + np.trace(inverse @ grams[block])
+        slopes = [SERIES * np.trace(move) - np.trace(move @ inverse @ grams[block]) for move in moves]
+        curvature = [[SERIES / 2 * np.trace(a @ b) for a in moves] for b in moves]
+        assert value[block] == pytest.approx(dense, rel=tolerance)
+        assert directions[:, block] @ by_lag[block] == pytest.approx(slopes, abs=tolerance * np.abs(slopes).max())
+        assert information[block] == pytest.approx(np.array(curvature), abs=tolerance * np.abs(curvature).max())
+
+
+def test_innovation_scores_are_the_slopes_of_the_predictive_densities():
+    c, grams, directions = case(12, 0.3)
+    scores = innovation_scores(c, directions, grams[:, None], np.full((3, 1), SERIES))[0, :, 0, 0]
+
+    def up_to(time, step):
+        matrix, gram = toeplitz((c + step * directions[0])[0, :time]), grams[0, :time, :time]
+        return -(SERIES * np.linalg.slogdet(matrix)[1] + np.trace(np.linalg.solve(matrix, gram))) / 2
+
+    slopes = [(up_to(time, 1e-6) - up_to(time, -1e-6)) / 2e-6 for time in range(1, 13)]
+    assert scores.cumsum() == pytest.approx(slopes, rel=1e-5)
+
+
+def test_a_covariance_that_is_not_positive_definite_is_refused():
+    with pytest.raises(np.linalg.LinAlgError):
+        levinson(np.array([[1.0, 0.9, 0.1]]))
+
+
+def test_scoring_stops_at_the_wall_of_its_box():
+    curvature, peak = np.array([[20.0, 18.0], [18.0, 20.0]]), np.array([3.0, -1.0])
+
+    def evaluate(x):
+        return Point(x, -(x - peak) @ curvature @ (x - peak) / 2, curvature @ (peak - x), curvature)
+
+    optimum = maximise(evaluate, np.zeros(2), np.array([-9.0, 0.0]), np.full(2, 9.0), 1e-10)
+    assert optimum.converged
+    assert optimum.point.x == pytest.approx([2.1, 0], abs=1e-4)
+
+
+def test_tail_approximations_match_scipy():
+    for level, dof in ((0.95, 2), (0.95, 3), (0.95, 31), (0.68, 10), (0.999, 3), (0.95, 1)):
+        assert t_critical(level, dof) == pytest.approx(stats.t.ppf((1 + level) / 2, dof), rel=1e-4)
+    assert chi_square_score(16.27, 3) == pytest.approx(stats.norm.isf(0.001), abs=0.06)
