@@ -38,7 +38,7 @@ REPORTED = {
     "too_slow": lambda _: aiuq.simulate("bm", {"sigma2": 0.02}, **LAB).video,
     "changing": lambda video: np.concatenate([video[:100], video[100::2], video[:0:-2]]),
     "misfit": lambda _: aiuq.simulate("fbm", {"sigma2": 4, "alpha": 0.5}, **LAB).video,
-    "q_dependence": lambda _: aiuq.simulate("confocal", {"sigma2": 1, "axial_time": 3}, **LAB).video,
+    "q_dependence": lambda _: aiuq.simulate("confocal", {"sigma2": 1, "axial_time": 40}, **LAB | {"size": 192}).video,
 }
 
 
@@ -56,6 +56,10 @@ def test_a_fault_is_named_and_corrected(brownian, code):
 @pytest.mark.parametrize("code", REPORTED)
 def test_a_fault_is_named(brownian, code):
     assert code in aiuq.fit(REPORTED[code](brownian)).warnings
+
+
+def test_noise_does_not_hide_motion_that_the_model_lacks():
+    assert "misfit" in aiuq.fit(aiuq.simulate("confocal", {"sigma2": 1, "axial_time": 3}, **LAB).video).warnings
 
 
 def test_drift_is_reported_with_its_velocity():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import shlex
 import signal
 import sys
@@ -28,9 +29,10 @@ def _serve(connection: Connection, work: Callable[[Any], Any]) -> None:
     """Ends when the parent's end of the pipe closes, however the parent ended."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError, SystemExit):
         while True:
             connection.send(work(connection.recv()))
+    os._exit(0)  # a signal that arrived during Python's own shutdown would print a traceback
 
 
 def _locally(work: Callable[[Item], Result], items: Sequence[Item], count: int) -> Done[Item, Result]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import typing
 from functools import cache
 from pathlib import Path
@@ -41,10 +42,29 @@ def _get(group: h5py.Group, name: str, kind: Any) -> Any:
     return kind(**{field.name: _get(item, field.name, _hints(kind)[field.name]) for field in dataclasses.fields(kind)})
 
 
+class _Target(io.FileIO):
+    """HDF5 does not recover from a failed write, so the failure waits until it has closed the file."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        try:
+            rest = memoryview(content).cast("B")
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(content)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.failure else super().truncate(size)
+
+
 def write_hdf5(path: Path, value: Any) -> None:
-    # Through a Python file, a full disk is a plain OSError, where HDF5's own driver fails again on closing.
-    with path.open("w+b", buffering=0) as target, h5py.File(target, "w") as file:
+    with _Target(path, "w+") as target, h5py.File(target, "w") as file:
         _put(file, "value", value)
+    if target.failure:
+        raise target.failure
 
 
 def read_hdf5(source: BinaryIO, kind: type) -> Any:

@@ -9,10 +9,11 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from aiuq_cli.errors import AiuqError, InputError
-from aiuq_cli.files import absolute, columns_csv, json_bytes, write_file
+from aiuq_cli.files import PARTIAL, absolute, columns_csv, json_bytes, write_file
 from aiuq_cli.pipeline.record import FORMAT_VERSION, Record
 from aiuq_cli.settings.schema import Output
 
@@ -96,12 +97,16 @@ def curve_tables(result: Record) -> dict[str, bytes]:
 
 def _write(parent: Path, source: Path, result: Record, files: Mapping[str, bytes]) -> Record:
     folder = _claim(parent, source) / settings_label(result["settings"], result["command"])
-    _set_aside(folder, result)
-    folder.mkdir(exist_ok=True)
     stored = {name: value for name, value in result.items() if name != "thumbnail"} | {"folder": str(folder)}
     thumbnail = {THUMBNAIL: json_bytes(result["thumbnail"])} if "thumbnail" in result else {}
-    for name, content in {**curve_tables(result), **thumbnail, **files, RESULT: json_bytes(stored)}.items():
-        write_file(folder / name, content)
+    contents = {**curve_tables(result), **thumbnail, **files, RESULT: json_bytes(stored)}
+    with TemporaryDirectory(PARTIAL, ".", folder.parent) as staging:  # a full disk must not move the earlier result
+        for name, content in contents.items():
+            write_file(Path(staging, f"{name}{PARTIAL}"), content)
+        _set_aside(folder, result)
+        folder.mkdir(exist_ok=True)
+        for name in contents:
+            Path(staging, f"{name}{PARTIAL}").replace(folder / name)
     return stored
 
 

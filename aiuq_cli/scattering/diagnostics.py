@@ -9,7 +9,7 @@ import numpy as np
 from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering import checks
-from aiuq_cli.scattering.fit import Fit
+from aiuq_cli.scattering.fit import Fit, effective_particles
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES
 from aiuq_cli.scattering.scale import Scale
@@ -20,6 +20,7 @@ SURPRISE = 3.4  # the score of a check that warns: about one sound video in thre
 MIN_FLICKER = 0.005
 MIN_SATURATED = 0.001
 MIN_INTERLACING = 2.0
+MIN_COLOURED = 0.1  # of the signal; the noise of codecs and scanners is ten times fainter
 MIN_CHANGE = 0.08  # of the MSD over time; more with bleaching, whose correction makes the noise grow
 
 
@@ -88,8 +89,7 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
 
 def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     likelihood = fit.setup.likelihood(problem)
-    decay, moving = likelihood.decay(fit.estimate)[0], problem.survey.moving[likelihood.rings.ring].cumsum()
-    typical = np.searchsorted(moving, moving[-1] / 2)
+    decay, typical = likelihood.decay(fit.estimate)[0], problem.survey.middle(likelihood.rings.ring)
     if decay[0, 1] - decay[0, 0] > 0.5 * (1 - decay[0, 0]):
         yield Notice(
             "too_fast",
@@ -105,12 +105,19 @@ def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
         )
 
 
+def _coloured_share(problem: Problem, fit: Fit) -> float:
+    """The noise above the white floor, over the signal, at the middle of the moving variance."""
+    likelihood, x = fit.setup.likelihood(problem), fit.estimate
+    ring = problem.survey.middle(likelihood.rings.ring)
+    return likelihood.coloured * (likelihood.noise(x)[ring] - 2 * problem.survey.noise) / likelihood.amplitude(x)[ring]
+
+
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     sandwich = fit.sandwich
     yield from _pace_notices(problem, fit)
-    if (check := checks.across_time(sandwich)).score > SURPRISE and check.size > MIN_CHANGE + abs(
-        problem.survey.fading
-    ) / 3:
+    check, model = checks.across_time(sandwich), problem.model
+    turnover = 3 / effective_particles(problem, fit) ** 0.5 if model.particles else 0  # unlike particles come and go
+    if check.score > SURPRISE and check.size > MIN_CHANGE + abs(problem.survey.fading) / 3 + turnover:
         yield Notice(
             "changing",
             f"The MSD changes by about {check.size:.0%} from one part of the video to another, so this is an average;"
@@ -122,13 +129,15 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or motion through the focus, and try --q-range or another model.",
         )
-    if (
-        problem.model.roughness is None
-        and (check := checks.across_lags(sandwich)).score > SURPRISE
-        and check.size > 0.02
-    ):
+    if model.roughness is None and (check := checks.across_lags(sandwich)).score > SURPRISE and check.size > 0.02:
         yield Notice(
             "misfit",
             f"The model misses the shape of the MSD by about {check.size:.0%}, so the intervals are widened; try aiuq"
             " compare or --model free.",
+        )
+    elif (share := _coloured_share(problem, fit)) > MIN_COLOURED:
+        yield Notice(
+            "misfit",
+            f"Noise that varies with q takes {share / (1 + share):.0%} of the signal, which a dim colour image can"
+            " explain, but so can fast motion that the model lacks; try aiuq compare or --model free.",
         )

@@ -62,6 +62,11 @@ class Survey:
         share = self.moving.cumsum()
         return min(len(share), max(MIN_CORE_RINGS, 1 + int(np.searchsorted(share, CORE_SHARE * share[-1]))))
 
+    def middle(self, rings: Array) -> int:
+        """The place among these rings by which half of their moving variance is reached."""
+        share = self.moving[rings].cumsum()
+        return int(np.searchsorted(share, share[-1] / 2))
+
     def named_span(self, q_range: QRange) -> Span:
         """The rings for any choice but auto."""
         if q_range == "reduced":

@@ -39,7 +39,7 @@ def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
         if not container.streams.video:
             raise InputError(f"{path} holds no video.")
         stream = container.streams.video[0]
-        check_size(path, (stream.height, stream.width), stream.frames)
+        check_size(path, (stream.codec_context.height, stream.codec_context.width), stream.frames)
         promised, rate = stream.frames, stream.average_rate
         packets = [
             (p.pts if p.pts is not None else p.dts, p.is_corrupt, p.is_discard)
