@@ -106,8 +106,8 @@ def test_a_mask_leaves_out_other_motion(brownian, tmp_path):
     video, mask = brownian.copy(), np.ones(brownian.shape[1:], bool)
     video[:, :, :30], mask[:, :30] = aiuq.simulate("bm", {"sigma2": 12}, **LAB).video[:, :, :30], False
     np.save(tmp_path / "mask.npy", mask)
-    assert not holds(aiuq.fit(video).parameters["sigma2"], 2)
-    assert holds(aiuq.fit(video, mask=tmp_path / "mask.npy").parameters["sigma2"], 2)
+    assert aiuq.fit(video).parameters["sigma2"].estimate != pytest.approx(2, rel=0.1)
+    assert aiuq.fit(video, mask=tmp_path / "mask.npy").parameters["sigma2"].estimate == pytest.approx(2, rel=0.1)
 
 
 def test_the_result_does_not_depend_on_the_threads(brownian):

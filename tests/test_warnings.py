@@ -38,7 +38,7 @@ REPORTED = {
     "too_slow": lambda _: aiuq.simulate("bm", {"sigma2": 0.02}, **LAB).video,
     "changing": lambda video: np.concatenate([video[:100], video[100::2], video[:0:-2]]),
     "misfit": lambda _: aiuq.simulate("fbm", {"sigma2": 4, "alpha": 0.5}, **LAB).video,
-    "q_dependence": lambda _: aiuq.simulate("confocal", {"sigma2": 1, "axial_time": 40}, **LAB | {"size": 192}).video,
+    "q_dependence": lambda video: video + aiuq.simulate("bm", {"sigma2": 0.7}, spot_size=4, **LAB).video,
 }
 
 

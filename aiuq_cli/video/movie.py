@@ -53,7 +53,7 @@ def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
 
     def planes(indices: Sequence[int]) -> Iterator[Array]:
         with _open(path) as container:
-            container.streams.video[0].thread_type = "AUTO"
+            container.streams.video[0].codec_context.thread_type = "AUTO"
             decoded = enumerate(container.decode(video=0))
             for index in indices:
                 frame = next((frame for number, frame in decoded if number == index), None)
