@@ -28,6 +28,7 @@ samples: $(READY)  ## Remake sample_data/
 	$(BIN)/aiuq simulate sample_data/gel.tif --config configs/simulate_gel.yaml
 	$(BIN)/aiuq simulate sample_data/water.tif --config configs/simulate_water.yaml
 	rm sample_data/*.trajectories.csv
+	$(BIN)/python sample_data/make_tables.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

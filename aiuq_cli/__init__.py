@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from aiuq_cli.errors import AiuqError, FitError, InputError, UsageError
 
 if TYPE_CHECKING:
-    from aiuq_cli.api import Result, compare, fit, fit_jointly, load_result, simulate
+    from aiuq_cli.api import Result, calibrate, compare, decompose, fit, fit_jointly, load_result, sample, simulate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -14,10 +14,13 @@ __all__ = [
     "InputError",
     "Result",
     "UsageError",
+    "calibrate",
     "compare",
+    "decompose",
     "fit",
     "fit_jointly",
     "load_result",
+    "sample",
     "simulate",
 ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,8 +19,10 @@ from aiuq_cli.pipeline.joint import fit_videos
 from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.report.terminal import result_lines
 from aiuq_cli.settings.config import Entry, Schema, settle
+from aiuq_cli.settings.inference import CalibrateSettings, SampleSettings
+from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.scene import Scene
-from aiuq_cli.settings.schema import CompareSettings, FitSettings
+from aiuq_cli.settings.schema import CompareSettings, FitSettings, Output
 from aiuq_cli.simulation.camera import Simulation
 
 Source = str | os.PathLike[str] | Array
@@ -90,9 +92,15 @@ def _source(video: Source) -> Path | Array:
     return Path(video) if isinstance(video, str | os.PathLike) else np.asarray(video)
 
 
-def _finished(record: dict[str, Any], source: Path | Array, settings: FitSettings | CompareSettings) -> Result:
+def _caching(source: Path | Array, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {"no_cache": not isinstance(source, Path) and "cache_dir" not in options, **options}
+
+
+def _finished(
+    record: dict[str, Any], source: object, settings: Output, files: Mapping[str, bytes] | None = None
+) -> Result:
     if settings.out:
-        return Result(store.publish(record, source if isinstance(source, Path) else Path("array"), settings))
+        return Result(store.publish(record, source if isinstance(source, Path) else Path("array"), settings, files))
     return Result({name: value for name, value in record.items() if name != "thumbnail"})
 
 
@@ -102,8 +110,7 @@ def fit(video: Source, model: str | None = None, **options: Any) -> Result:
     Nothing is written unless `out` is given, and an array is cached only if `cache_dir` is.
     """
     source = _source(video)
-    uncached = not isinstance(source, Path) and "cache_dir" not in options
-    settings = _settings(FitSettings, {"model": model, "no_cache": uncached} | options)
+    settings = _settings(FitSettings, {"model": model} | _caching(source, options))
     with threadpool_limits(1), opened(source, settings) as pipeline:
         return _finished(fit_video(pipeline, settings), source, settings)
 
@@ -127,11 +134,44 @@ def fit_jointly(
 def compare(video: Source, **options: Any) -> Result:
     """Rank the models, as `fit` takes its arguments. The winner is under the key "best"."""
     source = _source(video)
-    settings = _settings(
-        CompareSettings, {"no_cache": not isinstance(source, Path) and "cache_dir" not in options} | options
-    )
+    settings = _settings(CompareSettings, _caching(source, options))
     with threadpool_limits(1), opened(source, settings) as pipeline:
         return _finished(compare_models(pipeline, settings), source, settings)
+
+
+def sample(video: Source, model: str | None = None, **options: Any) -> Result:
+    """The posterior, as `fit` takes its arguments. With `out`, the chains are kept."""
+    from aiuq_cli.pipeline.sampling import sample_video
+
+    source = _source(video)
+    settings = _settings(SampleSettings, {"model": model} | _caching(source, options))
+    with threadpool_limits(1), opened(source, settings) as pipeline:
+        record, files = sample_video(pipeline, settings)
+    return _finished(record, source, settings, files)
+
+
+def calibrate(
+    table: str | os.PathLike[str] | Mapping[str, Array], model: str | Callable[..., Any] | None = None, **options: Any
+) -> Result:
+    """Fit a formula or a function to a CSV file, or to columns by name."""
+    from aiuq_cli.pipeline.calibrating import calibrate_table
+
+    source = Path(table) if isinstance(table, str | os.PathLike) else table
+    settings = _settings(CalibrateSettings, {"model": model} | options)
+    with threadpool_limits(1):
+        record, files = calibrate_table(source, settings)
+    return _finished(record, source, settings, files)
+
+
+def decompose(data: Source, method: str | None = None, **options: Any) -> Result:
+    """Latent factors of a video, or of a table or array with a row for each time. With `out`, the images are kept."""
+    from aiuq_cli.pipeline.decomposing import decompose_data
+
+    source = _source(data)
+    settings = _settings(DecomposeSettings, {"method": method} | _caching(source, options))
+    with threadpool_limits(1):
+        record, files = decompose_data(source, settings)
+    return _finished(record, source, settings, files)
 
 
 def simulate(model: str, parameters: Mapping[str, float], **options: Any) -> Simulated:

@@ -12,7 +12,7 @@ from aiuq_cli.files import absolute
 from aiuq_cli.pipeline.store import input_name
 from aiuq_cli.settings.config import Entries, Entry, without_python
 from aiuq_cli.settings.keys import PER_VIDEO_KEYS
-from aiuq_cli.tables import column_key, read_table, split_unit
+from aiuq_cli.tables import BLANKS, column_key, read_table, split_unit
 
 VIDEO_COLUMNS = ("video", "file", "filename", "path", "input", "movie")
 ALIASES = {
@@ -78,7 +78,7 @@ def read_sheet(path: Path, found: Collection[Path] = ()) -> list[SheetRow]:
             raise InputError(f"{path}, line {line}: the row names no video.")
         entries = {}
         for place, (name, unit) in settings.items():
-            if (value := cells[place]) and value.casefold() not in ("na", "n/a", "-", "null", "nan"):
+            if (value := cells[place]).casefold() not in BLANKS:
                 value = str(path.parent / value) if name == "mask" else value + unit * value[-1].isdigit()
                 entries[name] = Entry(value, f"{path}, line {line}: {table.header[place]}")
         columns = {

@@ -43,7 +43,7 @@ class Call(Generic[Schema]):
         return self.settle(self.schema)
 
     def settle(self, schema: type[Other]) -> Other:
-        return settle(schema, self.entries, ANALYSIS_KEYS)
+        return settle(schema, self.entries, ANALYSIS_KEYS if schema.shares_configs else ("input", "command"))
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[str, float], None]]:

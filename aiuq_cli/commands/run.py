@@ -6,7 +6,7 @@ import typer
 
 from aiuq_cli.commands.options import Call, with_settings
 from aiuq_cli.errors import UsageError
-from aiuq_cli.settings.config import read_config, read_record
+from aiuq_cli.settings.config import read_config, read_record, settle
 from aiuq_cli.settings.fields import listed
 from aiuq_cli.settings.many import BatchOptions, BatchSettings
 from aiuq_cli.settings.run import Run
@@ -41,10 +41,10 @@ def command(
         if record
         else replace(call, config=read_config(file))
     )
-    chosen = call.settle(Run)
+    chosen = settle(Run, call.entries, unused=call.entries)
     paths = list(chosen.input)
     if not paths and "sheet" not in call.entries:
-        raise UsageError(f"{file} names no video. Add a line such as 'input: video.tif'.")
+        raise UsageError(f"{file} names no input. Add a line such as 'input: video.tif'.")
     if chosen.command == "joint":
         own = call.members or [{}] * len(paths)
         fit.fit_jointly(

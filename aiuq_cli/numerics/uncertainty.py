@@ -10,6 +10,8 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 
+CURVES = 2000  # draws from which a band is made
+
 Function = Callable[[Array], Array]  # of the parameters in fitted form; nearly linear, such as log MSD
 
 
@@ -32,6 +34,12 @@ class Uncertainty(Protocol):
         """Of rows[wanted] @ theta, where rows @ theta are the parameters in the user's units, in fitted form."""
 
     def curve(self, function: Function) -> Bounds: ...
+
+
+def central(draws: Array, level: float) -> Bounds:
+    """The median and the equal-tailed interval along the first axis."""
+    with np.errstate(invalid="ignore"):
+        return Bounds(*np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0))
 
 
 def jacobian(function: Function, theta: Array) -> Array:
@@ -60,3 +68,25 @@ class GaussianUncertainty:
         values = np.array([function(theta) for theta in (self.theta, *self.alternatives)])
         half = self.critical * np.sqrt(variances(jacobian(function, self.theta), self.covariance))
         return Bounds(values[0], values.min(axis=0) - half, values.max(axis=0) + half)
+
+
+@dataclass(frozen=True)
+class SampledUncertainty:
+    draws: Array  # (draw, parameter)
+    level: float
+
+    @property
+    def theta(self) -> Array:
+        return np.median(self.draws, axis=0)
+
+    @property
+    def covariance(self) -> Array:
+        return np.atleast_2d(np.cov(self.draws.T))
+
+    def parameters(self, rows: Array, wanted: slice) -> Bounds:
+        return central(self.draws @ rows[wanted].T, self.level)
+
+    def curve(self, function: Function) -> Bounds:
+        return central(
+            np.array([function(theta) for theta in self.draws[:: -(-len(self.draws) // CURVES)]]), self.level
+        )

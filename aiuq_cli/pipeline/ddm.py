@@ -9,7 +9,8 @@ import numpy as np
 from aiuq_cli.files import columns_csv
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.pipeline.record import FORMAT_VERSION, Record, result_record
+from aiuq_cli.pipeline.hdf5 import arrays_hdf5
+from aiuq_cli.pipeline.record import Record, result_record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.pipeline.summary import plain
 from aiuq_cli.scattering.classical import fit_each_ring, structure_function
@@ -22,17 +23,6 @@ def _matrix_csv(corner: str, q: Array, lags: Array, values: Array) -> bytes:
     header = ",".join([corner, *(f"{value:.6g}" for value in q)])
     np.savetxt(text, np.c_[lags, values.T], fmt="%.7g", delimiter=",", header=header, comments="")
     return text.getvalue()
-
-
-def _hdf5(arrays: dict[str, tuple[Array, str]]) -> bytes:
-    import h5py
-
-    content = io.BytesIO()
-    with h5py.File(content, "w") as file:
-        file.attrs["format_version"] = FORMAT_VERSION
-        for name, (values, unit) in arrays.items():
-            file.create_dataset(name, data=values).attrs["unit"] = unit
-    return content.getvalue()
 
 
 def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, dict[str, bytes]]:
@@ -63,7 +53,9 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
         "rings.csv": columns_csv(dict(zip(names, table.values(), strict=True))),
         "structure_function.csv": _matrix_csv(corner, q, lags, values),
         "isf.csv": _matrix_csv(corner, q, lags, isf),
-        "ddm.h5": _hdf5(by_ring | {"lag": (lags, time), "structure_function": (values, "counts^2"), "isf": (isf, "")}),
+        "ddm.h5": arrays_hdf5(
+            by_ring | {"lag": (lags, time), "structure_function": (values, "counts^2"), "isf": (isf, "")}
+        ),
     }
     core = np.isfinite(rate) & (np.arange(len(survey.q))[rings] < survey.core)
     middle = {"estimate": np.median(rate[core] / q[core] ** 2) if core.any() else None, "unit": f"{length}^2/{time}"}
@@ -71,6 +63,5 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
         "classical": table | {"q_unit": f"1/{length}", "median_diffusivity": plain(middle)},
         "warnings": [notice._asdict() for notice in pipeline.notices(survey, not settings.raw)],
     }
-    result = result_record("ddm", body, pipeline, settings.record(Classical, Method, Scales, Selection))
-    result["stages"] = {name: result["stages"][name] for name in ("load", "transform")}
-    return result, files
+    recorded = settings.record(Classical, Method, Scales, Selection)
+    return result_record("ddm", body, pipeline, recorded, ("load", "transform")), files

@@ -1,16 +1,20 @@
-"""Frozen dataclasses of arrays and numbers, to and from HDF5."""
+"""HDF5: frozen dataclasses for the cache, and plain arrays for users."""
 
 from __future__ import annotations
 
 import dataclasses
 import io
 import typing
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.pipeline.record import FORMAT_VERSION
 
 _hints = cache(typing.get_type_hints)
 
@@ -65,6 +69,16 @@ def write_hdf5(path: Path, value: Any) -> None:
         _put(file, "value", value)
     if target.failure:
         raise target.failure
+
+
+def arrays_hdf5(arrays: Mapping[str, tuple[Array, str]]) -> bytes:
+    """A file with a dataset for each array and its unit."""
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        for name, (values, unit) in arrays.items():
+            file.create_dataset(name, data=values).attrs["unit"] = unit
+    return content.getvalue()
 
 
 def read_hdf5(source: BinaryIO, kind: type) -> Any:

@@ -14,8 +14,8 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import variances
 from aiuq_cli.pipeline.fitting import DefaultFit, Outcome, describe, make_model
 from aiuq_cli.pipeline.material import require_calibration
-from aiuq_cli.pipeline.record import Record, stamped, video_identity, video_notices
-from aiuq_cli.pipeline.stages import Progress, opened
+from aiuq_cli.pipeline.record import FIT_STAGES, Progress, Record, stamped, video_identity, video_notices
+from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.pipeline.summary import plain
 from aiuq_cli.scattering.diagnostics import SURPRISE
 from aiuq_cli.scattering.joint import Member, fit_members
@@ -68,7 +68,11 @@ def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Prog
                     "settings": own.record(*RECORDED),
                 }
             )
-            videos[-1] |= {"parameters": alone["parameters"], "msd": alone["msd"], "stages": pipeline.finish()}
+            videos[-1] |= {
+                "parameters": alone["parameters"],
+                "msd": alone["msd"],
+                "stages": pipeline.finish(FIT_STAGES),
+            }
     joint = fit_members(members, settings.level)
     if joint.score > SURPRISE:
         warnings.append(

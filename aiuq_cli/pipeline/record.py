@@ -6,19 +6,24 @@ import base64
 import platform
 import sys
 import zlib
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aiuq_cli import __version__
 from aiuq_cli.files import absolute
+from aiuq_cli.pipeline.identity import digest_of_files
 
 if TYPE_CHECKING:
     from aiuq_cli.numerics.arrays import Array
     from aiuq_cli.pipeline.stages import Pipeline
 
 FORMAT_VERSION = 1
+FIT_STAGES = ("load", "transform", "rings", "fit", "intervals")
 
 Record = dict[str, Any]
+Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 
 
 def packed_thumbnail(thumbnail: Array) -> Record:
@@ -43,11 +48,17 @@ def video_identity(pipeline: Pipeline) -> Record:
     return {"path": str(absolute(video.path)) if video.stack.files else None, "xxh128": pipeline.digest}
 
 
+def file_identity(path: Path | None) -> Record:
+    return {"path": path and str(absolute(path)), "xxh128": path and digest_of_files([path])}
+
+
 def video_notices(pipeline: Pipeline) -> list[Record]:
     return [notice._asdict() for notice in pipeline.video.calibration.notices]
 
 
-def result_record(command: str, body: Record, pipeline: Pipeline, settings: Record) -> Record:
+def result_record(
+    command: str, body: Record, pipeline: Pipeline, settings: Record, stages: Sequence[str] = FIT_STAGES
+) -> Record:
     warnings = [*video_notices(pipeline), *body.get("warnings", ())]
-    body = body | {"video": pipeline.video.describe(), "warnings": warnings, "stages": pipeline.finish()}
+    body = body | {"video": pipeline.video.describe(), "warnings": warnings, "stages": pipeline.finish(stages)}
     return stamped(command, body, video_identity(pipeline), settings)

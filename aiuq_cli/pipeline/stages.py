@@ -7,7 +7,7 @@ stage that is found in the cache spares all the stages before it.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +25,7 @@ from aiuq_cli.pipeline import load
 from aiuq_cli.pipeline.cache import Cache
 from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_files, stamp_of
 from aiuq_cli.pipeline.memory import value_budget
+from aiuq_cli.pipeline.record import Progress
 from aiuq_cli.scattering.diagnostics import frame_notices, recording_notices
 from aiuq_cli.scattering.rings import SEGMENT, Rings, reduce_rings
 from aiuq_cli.scattering.scale import Scale
@@ -34,11 +35,11 @@ from aiuq_cli.settings.schema import AnalysisSettings, Selection
 from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 
-VERSIONS = {"load": 1, "transform": 1, "rings": 1, "fit": 1, "intervals": 1}  # raise one when its output changes
+# Raise a stage's version when its output changes.
+VERSIONS = {"load": 1, "transform": 1, "rings": 1, "fit": 1, "intervals": 1, "components": 1}
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
 Value = TypeVar("Value")
-Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 
 
 @dataclass(frozen=True)
@@ -190,11 +191,11 @@ class Pipeline:
         notices += frame_notices(found, frames[start:stop], self._gaps(start, stop))
         return notices + list(recording_notices(found, self.scale, corrected, drifts))
 
-    def finish(self) -> dict[str, str]:
+    def finish(self, stages: Sequence[str]) -> dict[str, str]:
         """Keep the cache within its size, and say which stages were reused."""
         if self.computed:
             self.cache.prune()
-        return {name: "computed" if name in self.computed else "reused" for name in VERSIONS}
+        return {name: "computed" if name in self.computed else "reused" for name in stages}
 
 
 @contextmanager

@@ -20,8 +20,10 @@ from aiuq_cli.settings.schema import Output
 SUFFIX = ".aiuq"
 RESULT = "result.json"
 THUMBNAIL = "frame.json"
+DECOMPOSITION = "decomposition.h5"
+CHAINS = "chains.nc"
 OWNER = "source.txt"  # names the input whose results these are
-LABELLED = ("method", "anisotropy", "image", "channel", "z", "position", "frames", "roi", "mask", "bin")
+LABELLED = ("method", "anisotropy", "image", "channel", "z", "position", "frames", "roi", "mask", "bin", "rank")
 UNSAID = (None, "aiuq", "none")
 ENDS = ("estimate", "lower", "upper")
 
@@ -33,7 +35,7 @@ def input_name(source: Path) -> str:
 
 def settings_label(settings: Record, command: str = "fit") -> str:
     """The model, and whatever else tells apart the results that a shell loop makes from one file."""
-    model = settings.get("model", "")
+    model = settings.get("model") or ""
     words = [command] * (command != "fit") + [model] * model.isidentifier()
     for name in LABELLED:
         if (value := settings.get(name)) not in UNSAID and (name, value) != ("bin", 1):
@@ -70,7 +72,7 @@ def _set_aside(folder: Path, result: Record) -> None:
         folder.rename(next(name for name in names if not name.exists()))
 
 
-def _band(name: str, curve: Record) -> dict[str, list[Any]]:
+def band_columns(name: str, curve: Record) -> dict[str, list[Any]]:
     return {name + f"_{end}" * (end != "estimate"): curve[end] for end in ENDS}
 
 
@@ -80,17 +82,17 @@ def curve_tables(result: Record) -> dict[str, bytes]:
         area = msd["unit"].replace("^", "")
         columns = {f"lag_{msd['lag_unit']}": msd["lag"]}
         for name in (name for name in result if name.startswith("msd")):
-            columns |= _band(f"{name}_{area}", result[name])
-        tables["msd.csv"] = columns_csv(columns | _band("exponent", msd["exponent"]))
+            columns |= band_columns(f"{name}_{area}", result[name])
+        tables["msd.csv"] = columns_csv(columns | band_columns("exponent", msd["exponent"]))
     if moduli := result.get("moduli"):
         columns = (
             {"omega_rad_per_s": moduli["omega"]}
-            | _band("storage_Pa", moduli["storage"])
-            | _band("loss_Pa", moduli["loss"])
+            | band_columns("storage_Pa", moduli["storage"])
+            | band_columns("loss_Pa", moduli["loss"])
         )
         tables["moduli.csv"] = columns_csv(columns)
         tables["compliance.csv"] = columns_csv(
-            {"lag_s": result["compliance"]["lag"]} | _band("compliance_per_Pa", result["compliance"])
+            {"lag_s": result["compliance"]["lag"]} | band_columns("compliance_per_Pa", result["compliance"])
         )
     return tables
 

@@ -17,6 +17,8 @@ from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline.store import THUMBNAIL
 from aiuq_cli.report.drawing import BLUE, GREY, ORANGE, Drawn, band, error_bars, label, log_axes, new_figure, numbers
+from aiuq_cli.report.inference import calibration, chains
+from aiuq_cli.report.latent import decomposition
 from aiuq_cli.scattering.classical import Structure, fit_each_ring
 
 Record = dict[str, Any]
@@ -289,4 +291,4 @@ def batch(result: Record) -> Iterator[Drawn]:
         yield Drawn(f"{model}_{name}", f"{name} by the model {model}.", figure)
 
 
-DRAWERS = (frame, msd, scattering, classical, moduli, comparison, series, batch)
+DRAWERS = (frame, msd, scattering, classical, moduli, comparison, series, batch, decomposition, calibration, chains)

@@ -17,6 +17,9 @@ METHODS = {
 }
 INTERVALS = {
     "aiuq": "are likelihood-ratio intervals, calibrated by a sandwich estimate over batches of frames",
+    "dram": (
+        "are credible intervals, sampled by DRAM from the likelihood with its curvature adjusted to a sandwich estimate"
+    ),
     "published": "join the error from the rings' width with the asymptotic error for {particles} particles",
     "ddm-fixed": "are those of the mean over q",
     "ddm-opt": "are those of the mean over q",
@@ -37,7 +40,7 @@ def _sentences(result: dict[str, Any]) -> Iterator[str]:
         if result["model"] in MODELS
         else settings["msd"] or settings["isf"] or "an MSD of no assumed form"
     )
-    method, (low, high) = result["method"], rings["q_range"]
+    method, (low, high) = settings["method"], rings["q_range"]
     source = f" (AIUQ; {CITATION})" * (not method.startswith("ddm"))
     yield (
         f"{METHODS[method]}{source}, over {rings['used']} rings from q = {low:.3g} to {high:.3g}"
@@ -66,8 +69,8 @@ def _sentences(result: dict[str, Any]) -> Iterator[str]:
             f"Material properties follow from the generalised Stokes–Einstein relation, with {known} at"
             f" {settings['temperature']}."
         )
-    yield f"The {100 * result['level']:g} % intervals {INTERVALS[method].format(**settings)}."
+    yield f"The {100 * result['level']:g} % intervals {INTERVALS[result['method']].format(**settings)}."
 
 
 def methods_paragraph(result: dict[str, Any]) -> str | None:
-    return " ".join(_sentences(result)) if result["command"] == "fit" else None
+    return " ".join(_sentences(result)) if result["command"] in ("fit", "sample") else None

@@ -10,6 +10,7 @@ from aiuq_cli.report.text import printable, rounded, table
 
 Record = dict[str, Any]
 SHOWN_LAGS = 8
+SHOWN_MODES = 10
 
 
 def video_line(video: Record) -> str:
@@ -38,7 +39,7 @@ def parameter_rows(parameters: Record, level: float) -> list[list[str]]:
     for name, entry in parameters.items():
         estimate, lower, upper = rounded(entry)
         rows.append([name, estimate, f"{lower} to {upper}", entry["unit"]])
-    return rows
+    return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
 
 
 def msd_rows(result: Record) -> list[list[str]]:
@@ -63,6 +64,23 @@ def fit_facts(result: Record) -> Iterator[str]:
         yield "{used} rings, q from {q_range[0]:.3g} to {q_range[1]:.3g} {q_unit}.".format(**rings)
     if (exposure := result.get("exposure")) and exposure["fitted"]:
         yield "The exposure is unknown, and the intervals allow for any; --exposure may narrow them."
+    if "rank" in result:
+        noise = f", and the noise has the variance {result['noise_variance']:.3g}" if "factors" in result else ""
+        yield f"The rank is {result['rank']} ({'given' if result['settings']['rank'] else 'from the data'}){noise}."
+    for name, noise in result.get("noise", {}).items():
+        weighted = " times --sd" * bool(result["settings"]["sd"])
+        yield (
+            f"The noise of {name} has the standard deviation {_with_interval(noise)}{weighted}, from"
+            f" {result['data']['rows']} rows."
+        )
+    if found := result.get("discrepancy"):
+        ranges = " and ".join(f"{reach:.3g} in {name}" for name, reach in found["range"].items())
+        yield f"The discrepancy has a root mean square of {found['rms'] or 0:.3g}, and the range {ranges}."
+    if sampling := result.get("sampling"):
+        effective, r_hat = min(sampling["effective_samples"].values()), max(sampling["r_hat"].values())
+        yield (
+            f"{sampling['chains']} chains hold {effective:.0f} effective samples or more; R-hat is {r_hat:.3f} at most."
+        )
     if isotropy := result.get("isotropy"):
         yield (
             "The MSDs along the axes are in the ratio {ratio:.3g}; the test of isotropy gives p = {p_value:.2g}."
@@ -103,10 +121,7 @@ def series_rows(result: Record) -> list[list[str]]:
         ]
     ]
     for point in result["points"]:
-        cells = [
-            "{} ({} to {})".format(*rounded(entry)) if (entry := point["parameters"].get(name)) else ""
-            for name in units
-        ]
+        cells = [_with_interval(entry) if (entry := point["parameters"].get(name)) else "" for name in units]
         rows.append(
             [
                 f"{point['time']:.6g}",
@@ -114,6 +129,33 @@ def series_rows(result: Record) -> list[list[str]]:
                 " ".join(warning["code"] for warning in point["warnings"]) or "failed" * bool(point["message"]),
             ]
         )
+    return rows
+
+
+def _with_interval(entry: Record) -> str:
+    return "{} ({} to {})".format(*rounded(entry)) if entry["lower"] != entry["upper"] else f"{entry['estimate']:.6g}"
+
+
+def mode_rows(modes: list[Record]) -> list[list[str]]:
+    rows = [
+        [
+            "mode",
+            f"frequency ({modes[0]['frequency']['unit']})",
+            f"decay rate ({modes[0]['decay_rate']['unit']})",
+            "share",
+            "",
+        ]
+    ]
+    for number, mode in enumerate(modes[:SHOWN_MODES], 1):
+        rates = map(_with_interval, (mode["frequency"], mode["decay_rate"]))
+        rows.append([str(number), *rates, f"{mode['share']:.1%}", "oscillates" * mode["oscillates"]])
+    return rows
+
+
+def factor_rows(result: Record) -> list[list[str]]:
+    rows = [["factor", f"range ({result['time_unit']})", "variance", "share"]]
+    for number, factor in enumerate(result["factors"][:SHOWN_MODES], 1):
+        rows.append([str(number), f"{factor['range']:.3g}", f"{factor['variance']:.3g}", f"{factor['share']:.1%}"])
     return rows
 
 
@@ -126,6 +168,16 @@ def tables(result: Record) -> Iterator[list[list[str]]]:
         yield parameter_rows(result["parameters"], result["level"])
     if result.get("model") == "free" and "msd" in result:
         yield msd_rows(result)
+    for target, found in result.get("sensitivity", {}).get("global", {}).items():
+        indices = zip(result["covariance"]["names"], found["first"], found["total"], strict=True)
+        yield [
+            [f"Sobol indices of {target}", "alone", "total"],
+            *([n, f"{max(a, 0):.3f}", f"{b:.3f}"] for n, a, b in indices),
+        ]
+    if "modes" in result:
+        yield mode_rows(result["modes"])
+    if "factors" in result:
+        yield factor_rows(result)
     if result.get("spread"):
         yield member_rows(result)
 

@@ -45,7 +45,7 @@ class SandwichUncertainty:
         return t_critical(self.level, self.fit.sandwich.dof)
 
     @cached_property
-    def _covariance(self) -> Array:
+    def shared_covariance(self) -> Array:
         """Of the parameters, and of the blur if it was fitted."""
         sandwich, shared = self.fit.sandwich, slice(self._likelihood.shared)
         covariance, roughness = covariance_of_sum(sandwich.influence(shared)), self.problem.model.roughness
@@ -79,18 +79,18 @@ class SandwichUncertainty:
 
     @property
     def covariance(self) -> Array:
-        return self._covariance[: self._count, : self._count] + self.widening
+        return self.shared_covariance[: self._count, : self._count] + self.widening
 
     def _quadratic(self, rows: Array) -> tuple[Array, Array]:
         """How far the bounds lie below and above the value at the maximum."""
         count, critical, sandwich = self._count, self._critical, self.fit.sandwich
-        total = variances(rows, self._covariance[:count, :count])
+        total = variances(rows, self.shared_covariance[:count, :count])
         if self.problem.exposure is not None:
             return critical * np.sqrt(total), critical * np.sqrt(total)
         inverse, blur = sandwich.inverse_information[count], sandwich.point.x[count]
         slope = rows @ inverse[:count] / inverse[count]
-        given_blur = variances(np.c_[rows, -slope], self._covariance)
-        error = np.sqrt(self._covariance[count, count]) + 1e-300
+        given_blur = variances(np.c_[rows, -slope], self.shared_covariance)
+        error = np.sqrt(self.shared_covariance[count, count]) + 1e-300
         slope = np.sign(slope) * np.sqrt(np.maximum(total - given_blur, 0)) / error
         unbounded = blur + inverse @ sandwich.point.gradient
         reach = np.hypot(critical * error, unbounded - np.clip(unbounded, 0, 1))
@@ -109,7 +109,7 @@ class SandwichUncertainty:
         sandwich, setup = self.fit.sandwich, self.fit.setup
         padded = np.r_[row, np.zeros(len(sandwich.point.x) - len(row))]
         curvature = padded @ sandwich.inverse_information @ padded
-        discount = row @ self._covariance[: len(row), : len(row)] @ row / curvature
+        discount = row @ self.shared_covariance[: len(row), : len(row)] @ row / curvature
         discount = max(discount, sandwich.discount if curvature > 1 else 1.0)
         direction = sandwich.inverse_information @ padded / curvature
         end, distance = profile_bound(

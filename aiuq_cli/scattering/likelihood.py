@@ -45,6 +45,7 @@ class Likelihood:
     prior_weight: float = 1.0  # of the model's roughness; it offsets how far the likelihood overstates the data
     amplitude_from_power: bool = False  # the published A = |2 × power − B|; x then holds no log A
     probed: bool = False  # adds coordinates that scale the MSD around each of PROBE_LAGS, to test the fit
+    informed: bool = True  # False leaves the information at zero, which saves half the time
 
     @property
     def shared(self) -> int:
@@ -125,7 +126,8 @@ class Likelihood:
             deviance, by_lag = gaussian.deviance(folded)
             value -= part.sign * deviance.sum() / 2
             gradient -= part.sign * np.einsum("art,rt->ra", directions, by_lag) / 2
-            information += part.sign * gaussian.information(directions)
+            if self.informed:
+                information += part.sign * gaussian.information(directions)
         flat = jacobian.reshape(-1, len(x))
         total = flat.T @ (information @ jacobian).reshape(flat.shape)
         prior = self.prior_precision(len(x))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAX_CONFIG_BYTES = 1_000_000
 MAX_RESULT_BYTES = 100_000_000
 MAX_DEPTH = 6
-PATH_KEYS = frozenset({"input", "mask", "out", "cache_dir", "sheet", "log_file"})  # relative to the config's folder
+PATH_KEYS = frozenset({"input", "mask", "out", "cache_dir", "sheet", "log_file", "predict"})  # from the config's folder
 
 Schema = TypeVar("Schema", bound=Settings)
 

@@ -184,6 +184,7 @@ def _segment(value: object) -> int:
 
 
 EXACT = 8_000_000  # a segment longer than any video
+NAMED = BeforeValidator(_parameter_values)
 LISTED = BeforeValidator(listed)
 _AS_TEXT = PlainSerializer(str)
 
@@ -194,9 +195,9 @@ Index = Annotated[int, Field(ge=0)]
 Level = Annotated[Number, AfterValidator(_level)]
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Values = Annotated[dict[str, Number], BeforeValidator(_parameter_values)]
+Values = Annotated[dict[str, Number], NAMED]
 Span = Annotated[tuple[float, float], PlainValidator(_span), PlainSerializer(lambda ends: "{!r}:{!r}".format(*ends))]
-Spans = Annotated[dict[str, Span], BeforeValidator(_parameter_values)]
+Spans = Annotated[dict[str, Span], NAMED]
 Code = Annotated[str | Callable[..., Any], PlainValidator(_code), _AS_TEXT]
 Segment = Annotated[int, PlainValidator(_segment), PlainSerializer(lambda value: "exact" if value == EXACT else value)]
 LengthError = Annotated[float, *_quantity(replace(units.LENGTH, limits=(0, 1e4)))]

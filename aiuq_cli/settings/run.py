@@ -7,7 +7,7 @@ from pydantic import BeforeValidator
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings.schema import Settings
 
-COMMANDS = ("fit", "joint", "batch", "compare", "ddm", "series")
+COMMANDS = ("fit", "joint", "batch", "compare", "ddm", "series", "sample", "calibrate", "decompose")
 
 
 class Run(Settings):

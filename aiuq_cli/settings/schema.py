@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -18,6 +18,7 @@ Anisotropy = Annotated[str, f.one_of(("none", "axes", "free"))]
 
 
 class Settings(BaseModel):
+    shares_configs: ClassVar[bool] = True  # whether it passes over the keys of the analyses of videos
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, validate_default=True)
 
     def record(self, *groups: type[Settings]) -> dict[str, Any]:
@@ -52,14 +53,17 @@ class Scales(Settings):
     )
 
 
-class Method(Settings):
+class Confidence(Settings):
+    level: f.Level = option(0.95, "SHARE", "The level of the intervals.")
+
+
+class Method(Confidence):
     """Method"""
 
     background: Annotated[str, f.one_of(("static", "none"))] = option(
         "static", "static|none", "none declares that nothing in the image stands still."
     )
     q_range: f.QRange = option("auto", "RANGE", "auto, all, reduced, or two values such as 0.5:4/um.")
-    level: f.Level = option(0.95, "SHARE", "The level of the intervals.")
     segment: f.Segment | None = option(None, "N|exact", "Frames in a segment of the likelihood (default: 64).")
 
 

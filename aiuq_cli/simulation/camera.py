@@ -52,7 +52,8 @@ class Simulation:
     truth: Truth
     paths: Paths
     background: Array
-    sizes: Array  # of each particle's image
+    sizes: Array  # of each moving particle's image
+    stuck: tuple[Array, Array, Array]  # their places, sizes and peaks; in the background unless they shake
 
     @classmethod
     def of(cls, scene: Scene, truth: Truth | None = None) -> Simulation:
@@ -65,8 +66,10 @@ class Simulation:
         background = (BACKGROUND * (1 + scene.uneven_light * patch)).astype(np.float32)
         stuck = optics.uniform(0, shape[1], scene.stuck) + 1j * optics.uniform(0, shape[0], scene.stuck)
         sizes = scene.spot_size * optics.lognormal(0, scene.size_spread, paths.positions.shape[2] + scene.stuck)
-        draw_spots(background, stuck, sizes[: scene.stuck], np.full(scene.stuck, scene.brightness))
-        return cls(scene, truth, paths, background, sizes[scene.stuck :])
+        spots = stuck, sizes[: scene.stuck], np.full(scene.stuck, scene.brightness)
+        if not scene.vibration:
+            draw_spots(background, *spots)
+        return cls(scene, truth, paths, background, sizes[scene.stuck :], spots)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,7 +81,10 @@ class Simulation:
         peak = scene.brightness * (1 - scene.bleaching) ** (index / (scene.frames - 1)) / len(where)
         peaks = np.full(where.shape, peak) if self.paths.focus is None else peak * self.paths.focus[index]
         light = self.background.copy()
-        draw_spots(light, where.ravel(), np.tile(self.sizes, len(where)), peaks.ravel())
+        shift = scene.vibration * np.sin(2 * np.pi * index / scene.vibration_period)
+        if scene.vibration:
+            draw_spots(light, self.stuck[0] + shift, *self.stuck[1:])
+        draw_spots(light, where.ravel() + shift, np.tile(self.sizes, len(where)), peaks.ravel())
         if scene.flicker:
             light *= np.float32(1 + scene.flicker * rng.normal())
         counts = rng.standard_normal(light.shape, np.float32)

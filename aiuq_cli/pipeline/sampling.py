@@ -1,0 +1,49 @@
+"""`aiuq sample`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from aiuq_cli.numerics.uncertainty import SampledUncertainty
+from aiuq_cli.pipeline.chains import chains_netcdf, sampler_of, sampling_record
+from aiuq_cli.pipeline.fitting import DefaultFit, describe, make_model
+from aiuq_cli.pipeline.material import require_calibration
+from aiuq_cli.pipeline.record import Record, packed_thumbnail, result_record
+from aiuq_cli.pipeline.stages import Pipeline
+from aiuq_cli.pipeline.store import CHAINS
+from aiuq_cli.pipeline.summary import plain
+from aiuq_cli.scattering.intervals import SandwichUncertainty
+from aiuq_cli.scattering.posterior import AdjustedPosterior
+from aiuq_cli.settings.inference import SampleSettings, Sampling
+from aiuq_cli.settings.schema import RECORDED
+
+
+def sample_video(pipeline: Pipeline, settings: SampleSettings) -> tuple[Record, dict[str, bytes]]:
+    scale = pipeline.scale
+    require_calibration(settings, scale)
+    model = make_model(settings, len(pipeline.video.frames), scale, blurred=False)
+    default, names = DefaultFit(pipeline, settings, model), [*model.names, "blur"]
+    outcome = default.outcome(settings.level)
+    assert isinstance(outcome.uncertainty, SandwichUncertainty)
+    pipeline.release_transforms()
+    posterior = AdjustedPosterior(outcome.uncertainty)
+    chains = sampler_of(settings, False, pipeline.progress)(posterior, posterior.centre, posterior.covariance, names)
+    thetas, (rows, offsets) = chains.draws[..., : len(model.names)], scale.conversion(model)
+    outcome = replace(outcome, uncertainty=SampledUncertainty(thetas.reshape(-1, thetas.shape[2]), settings.level))
+    values = model.values(np.moveaxis(thetas @ rows.T + offsets, 2, 0))
+    draws = {parameter.name: values[parameter.name] * parameter.kind.factor for parameter in model.parameters}
+    draws |= dict(zip(names[len(draws) :], np.moveaxis(chains.draws[..., len(draws) :], 2, 0), strict=False))
+    body = {
+        "model": model.name,
+        "method": "dram",
+        "level": settings.level,
+        **describe(model, outcome, settings, scale, len(pipeline.load.value.rows)),
+        "sampling": plain(sampling_record(chains, names)),
+        "thumbnail": packed_thumbnail(pipeline.load.value.thumbnail),
+    }
+    pipeline.computed.add("intervals")
+    return result_record("sample", body, pipeline, settings.record(*RECORDED, Sampling)), {
+        CHAINS: chains_netcdf(chains, draws)
+    }
