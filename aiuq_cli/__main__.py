@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -44,11 +45,16 @@ def _top(
     """How particles move, with honest error bars, from a microscopy video."""
 
 
-def make_app(chosen: str | None) -> typer.Typer:
+def _command(arguments: Sequence[str]) -> Callable[..., None]:
+    module = importlib.import_module(f"aiuq_cli.commands.{arguments[0]}")
+    return module.command_for(arguments[1:]) if arguments[0] == "run" else module.command
+
+
+def make_app(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_top)
     for name, summary in COMMANDS.items():
-        command = importlib.import_module(f"aiuq_cli.commands.{name}").command if name == chosen else lambda: None
+        command = _command(arguments) if name in arguments[:1] else lambda: None
         app.command(name, short_help=summary, help=f"{summary}\n\n{command.__doc__ or ''}")(command)
     return app
 
@@ -68,7 +74,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments = _joined_range(sys.argv[1:])
     try:
-        make_app(arguments[0] if arguments else None)(arguments, prog_name="aiuq")
+        make_app(arguments)(arguments, prog_name="aiuq")
     except AiuqError as error:
         print(f"aiuq: {printable(error)}", file=sys.stderr)
         sys.exit(error.exit_status)

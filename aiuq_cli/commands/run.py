@@ -1,3 +1,7 @@
+import importlib
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +10,7 @@ import typer
 
 from aiuq_cli.commands.options import Call, with_settings
 from aiuq_cli.errors import UsageError
-from aiuq_cli.settings.config import read_config, read_record, settle
+from aiuq_cli.settings.config import Recorded, read_config, read_record, settle
 from aiuq_cli.settings.fields import listed
 from aiuq_cli.settings.many import BatchOptions, BatchSettings
 from aiuq_cli.settings.run import Run
@@ -26,21 +30,22 @@ def _is_batch(paths: list[Path], call: Call[Any]) -> bool:
     )
 
 
-@with_settings(BatchOptions, config=False)
-def command(
+def _command(name: str) -> Any:
+    return importlib.import_module(f"aiuq_cli.commands.{name}").command
+
+
+def _read(file: Path) -> Recorded:
+    return read_record(file) or Recorded(read_config(file), [], None)
+
+
+def _run(
     file: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a result.json.")], call: Call[Any]
 ) -> None:
     """The key input names the videos, and command chooses an analysis other than fit. Options override the file."""
-    import importlib
-
     from aiuq_cli.commands import batch, fit
 
-    record = read_record(file)
-    call = (
-        replace(call, config=record.entries, members=record.members)
-        if record
-        else replace(call, config=read_config(file))
-    )
+    record = _read(file)
+    call = replace(call, config=record.entries, members=record.members)
     chosen = settle(Run, call.entries, unused=call.entries)
     paths = list(chosen.input)
     if not paths and "sheet" not in call.entries:
@@ -57,9 +62,20 @@ def command(
     elif chosen.command == "batch" or (chosen.command == "fit" and _is_batch(paths, call)):
         batch.run(paths, call)
     elif chosen.command == "fit":
-        fit.fit_one(paths[0], call, record.digest if record else None)
+        fit.fit_one(paths[0], call, record.digest)
     elif chosen.command != "series" and len(paths) != 1:
         raise UsageError(f"{file}: the command {chosen.command} takes one input.")
     else:
-        other = importlib.import_module(f"aiuq_cli.commands.{chosen.command}").command
-        other.__wrapped__(paths if chosen.command == "series" else paths[0], replace(call, schema=other.schema))
+        _command(chosen.command).__wrapped__(paths if chosen.command == "series" else paths[0], call)
+
+
+def command_for(arguments: Sequence[str]) -> Callable[..., None]:
+    """The options are those of the command that the config names."""
+    schema = BatchOptions
+    for file in filter(os.path.isfile, arguments):
+        with suppress(UsageError):  # it is reported when the config is run
+            entries = _read(Path(file)).entries
+            if (name := settle(Run, entries, unused=entries).command) not in ("fit", "joint"):
+                schema = _command(name).schema
+                break
+    return with_settings(schema, config=False)(_run)

@@ -106,7 +106,7 @@ def principal_components(strips: Strips, centred: bool) -> Components:
         squares, turn = (part[..., ::-1] for part in eigh(basis.T @ product))
         left, resolved = basis @ turn, 1e-12
     kept = squares > resolved * squares[0]
-    return Components(left[:, kept] * np.sqrt(squares[kept]), energy, series)
+    return Components(np.ascontiguousarray(left[:, kept] * np.sqrt(squares[kept])), energy, series)
 
 
 def _is_predictable(scores: Array) -> bool:

@@ -127,7 +127,7 @@ def run_dram(
     for _ in range(2):
         walkers.walk(length, adapt=True)
         steps += length
-    length, every, parts = max(2 * length, 2 * samples // chains), 1, list[tuple[Array, Array]]()
+    length, every, parts = max(2 * length, 3 * samples // (2 * chains)), 1, list[tuple[Array, Array]]()
     while True:
         learning = not parts and 8 * (steps + length) < max_steps
         parts.append(walkers.walk(length, every, adapt=learning))

@@ -49,7 +49,7 @@ def jacobian(function: Function, theta: Array) -> Array:
 
 
 def variances(rows: Array, covariance: Array) -> Array:
-    return np.maximum(np.einsum("va,ab,vb->v", rows, covariance, rows), 0)
+    return np.maximum(np.einsum("va,va->v", rows @ covariance, rows), 0)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from aiuq_cli.machine import available_cores
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.kernels import ORDERS
 from aiuq_cli.numerics.tails import t_critical
+from aiuq_cli.numerics.uncertainty import variances as row_variances
 from aiuq_cli.pipeline.hdf5 import arrays_hdf5
 from aiuq_cli.pipeline.observed import MIN_ROWS, Observed, observe_table, observe_video
 from aiuq_cli.pipeline.record import Progress, Record, file_identity, result_record, stamped
@@ -139,6 +140,8 @@ def _gppca(job: _Job) -> _Found:
     level, loadings, residual, mean, variance = gppca.loadings_and_prediction(
         job.strips, weights, centred, job.shown, means, variances, slice(first, None)
     )
+    design = np.c_[means, np.ones((len(means), int(centred)))]  # the loadings and the means are estimates too
+    variance += fit.noise * row_variances(design[first:], np.linalg.pinv(design[:count].T @ design[:count]))[:, None]
     shares = (means[:count] ** 2).sum(axis=0) / factoring.components.energy
     factors = [
         {"range": reach, "variance": fit.noise / nugget, "share": share}

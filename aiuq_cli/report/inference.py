@@ -68,7 +68,7 @@ def _agreement(data: Record, output: str) -> Iterator[Drawn]:
         (x, y), count = map(numbers, data["inputs"].values()), min(source.max() + 1, SHOWN)
         figure = Figure(figsize=(5.2, 3.7), layout="constrained")
         panels = figure.subplots(
-            2, count, sharex=True, sharey=True, squeeze=False, subplot_kw={"xticks": [], "yticks": []}
+            2, count, sharex=True, sharey=True, squeeze=False, subplot_kw={"xticks": [], "yticks": [], "aspect": 1}
         )
         for row, name, values in zip(panels, ("data", "model"), (observed, fitted), strict=True):
             row[0].set_ylabel(name)
@@ -82,7 +82,9 @@ def _agreement(data: Record, output: str) -> Iterator[Drawn]:
                     vmax=np.nanmax(observed),
                 )
         figure.colorbar(dots, ax=panels, label=label(output, data["units"][output]))
-        yield Drawn(f"map_{output}", "{} across and {} upward, for each source.".format(*data["inputs"]), figure)
+        yield Drawn(
+            f"map_{output}", "Maps of each source, with {} across and {} upward.".format(*data["inputs"]), figure
+        )
 
 
 def _sobol(names: list[str], target: str, found: Record) -> Drawn:
@@ -104,7 +106,7 @@ def _sobol(names: list[str], target: str, found: Record) -> Drawn:
 def calibration(result: Record) -> Iterator[Drawn]:
     if "prediction" not in result:
         return
-    inputs = list(result["prediction"]["inputs"])
+    inputs = list(result["data"]["inputs"])
     for output in list(result["data"]["observed"])[:SHOWN]:
         yield from [_curve(result, output, inputs[0])] if len(inputs) == 1 else _agreement(result["data"], output)
     for target, found in result["sensitivity"].get("global", {}).items():
@@ -124,6 +126,7 @@ def _pairs(draws: dict[str, Array]) -> Drawn:
         axes.set(visible=True, xlabel=names[column] * (row == size), ylabel=names[row] * (column == 0))
         axes.locator_params(nbins=2 if size > 2 else 4)
         axes.tick_params(labelsize=7)
+        axes.tick_params("x", labelrotation=45 * (size > 2))
     return Drawn("pairs", "The draws, pair by pair. A narrow ridge means that the data fix only a combination.", figure)
 
 

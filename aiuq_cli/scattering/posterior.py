@@ -6,17 +6,40 @@ curvature is that of the sandwich (Chandler and Bate, 2007). Each ring's amplitu
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import maximise
+from aiuq_cli.numerics.scoring import Point, maximise
 from aiuq_cli.scattering.intervals import SandwichUncertainty
 
 STRETCH = 4.0  # the most, either way
 UNKNOWN = 2.0  # a standard error, in fitted form, past which the likelihood is flat and has no curvature to match
+HOPELESS = 12.0  # a fall of the log density, past which its exact value does not matter
+
+
+class _Anchor:
+    """A point of the profile. Near it, a linear guess and one Newton step give the profile with no climb."""
+
+    def __init__(self, point: Point, own: Array, is_noise: Array, shared: int, discount: float) -> None:
+        self.x, self._own, self._shared = point.x, own, shared
+        information = point.information[np.ix_(own, own)] + discount * np.eye(len(own))
+        self._inverse = np.linalg.inv(information)
+        self._follow = -self._inverse @ point.information[own, :shared]
+        self._trade = -information / information.diagonal()[:, None] * np.outer(~is_noise, is_noise)
+
+    def guess(self, theta: Array) -> Array:
+        """Noise trades linearly with A, and not with the log A that x holds."""
+        x, step = np.r_[theta, self.x[self._shared :]], self._follow @ (theta - self.x[: self._shared])
+        traded = self._trade @ step
+        x[self._own] += step - traded + np.log1p(traded.clip(-0.9))
+        return x
+
+    def gain(self, point: Point) -> float:
+        return float(point.gradient[self._own] @ self._inverse @ point.gradient[self._own] / 2)
 
 
 class AdjustedPosterior:
@@ -32,35 +55,37 @@ class AdjustedPosterior:
             to, back = (np.linalg.cholesky(matrix[::-1, ::-1])[::-1, ::-1] for matrix in (naive, known))
             left, sizes, right = np.linalg.svd(np.linalg.solve(back, to))
             self._stretch = to @ (left * sizes.clip(1 / STRETCH, STRETCH)) @ right @ np.linalg.inv(to)
-        self._own = shared + np.flatnonzero(sandwich.free[shared:])
-        information = sandwich.point.information
-        self._own_inverse = np.linalg.pinv(information[np.ix_(self._own, self._own)], hermitian=True)
-        self._follow = -self._own_inverse @ information[self._own, :shared]
         self._lower, self._upper = self._setup.lower[:shared], self._setup.upper[:shared]
         reach, spread = (self._upper - self._lower).clip(max=4 * UNKNOWN) / 4, np.linalg.inv(self._stretch)
         self.covariance = np.linalg.inv(np.linalg.inv(spread @ naive @ spread.T) + np.diag(reach**-2))
         margin = np.sqrt(self.covariance.diagonal()) / 100
         self.centre = self._best.x[:shared].clip(self._lower + margin, self._upper - margin)
+        self._anchors, self._places = list[_Anchor](), np.empty((0, shared))
+        self._anchor(self._best)
 
-    def _profile(self, shift: Array) -> float:
-        """One Newton step from the linear guess is enough, except far from the maximum."""
-        x, lower, upper = self._best.x.copy(), self._setup.lower.copy(), self._setup.upper.copy()
-        x[: len(shift)] += shift
-        x[self._own] += self._follow @ shift
-        point = replace(self._likelihood, informed=False)(x := x.clip(lower, upper))
-        gain = point.gradient[self._own] @ self._own_inverse @ point.gradient[self._own] / 2
-        if gain < 0.5 * self._discount or point.value + 3 * gain < self._best.value - 15 * self._discount:
-            return float(point.value + gain)
-        lower[: len(shift)] = upper[: len(shift)] = x[: len(shift)]
-        return maximise(self._likelihood, x, lower, upper, 0.03 * self._discount, max_evaluations=10).point.value
+    def _anchor(self, point: Point) -> None:
+        shared, inside = len(self._lower), (self._setup.lower < point.x) & (point.x < self._setup.upper)
+        own = shared + np.flatnonzero(inside[shared:])
+        self._anchors.append(_Anchor(point, own, own < self._likelihood.noise_terms.stop, shared, self._discount))
+        self._places = np.vstack([self._places, point.x[:shared]])
+
+    def _profile(self, theta: Array) -> float:
+        lower, upper = (np.r_[theta, bounds[len(theta) :]] for bounds in (self._setup.lower, self._setup.upper))
+        nearest = self._anchors[(((self._places - theta) ** 2) @ (1 / self.covariance.diagonal())).argmin()]
+        point = replace(self._likelihood, informed=False)(nearest.guess(theta).clip(lower, upper))
+        gain = nearest.gain(point)
+        if gain < self._discount / 2 or point.value + 2 * gain < self._best.value - HOPELESS * self._discount:
+            return point.value + gain
+        climbed = maximise(self._likelihood, point.x, lower, upper, 0.003 * self._discount, max_evaluations=15).point
+        self._anchor(climbed)
+        return climbed.value
 
     def __call__(self, thetas: Array) -> Array:
-        values = np.full((len(thetas), 1), -np.inf)
+        values, best = np.full((len(thetas), 1), -np.inf), self._best.x[: thetas.shape[1]]
         for theta, value in zip(thetas, values, strict=True):
             if ((self._lower <= theta) & (theta <= self._upper)).all():
-                try:
-                    profile = self._profile(self._stretch @ (theta - self._best.x[: len(theta)]))
-                except LinAlgError:
-                    continue
-                value[0] = (profile - self._best.value) / self._discount
+                with suppress(LinAlgError):
+                    value[0] = (
+                        self._profile(best + self._stretch @ (theta - best)) - self._best.value
+                    ) / self._discount
         return values
