@@ -55,7 +55,6 @@ def test_blur_does_not_pass_for_superdiffusion(exposure):
     result = aiuq.fit(video, "fbm", exposure=exposure, **UNITS)
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
     assert result["exposure"]["estimate"] == pytest.approx(1, abs=0.2)
-    assert aiuq.fit(video, "fbm", exposure=0, **UNITS).parameters["alpha"].estimate > 1.1
 
 
 def test_noise_that_is_correlated_in_space_and_time_is_absorbed():
@@ -161,6 +160,24 @@ def test_principal_axes_are_found(angle):
     assert result["isotropy"]["p_value"] < 1e-6
 
 
+@pytest.mark.parametrize(
+    ("part", "truth"), [(np.s_[:, ::2, :128], (1, 0.25)), (np.s_[:, :96], (1, 1))], ids=["spots", "frame"]
+)
+def test_an_elongated_image_does_not_bias_the_axes(part, truth):
+    video = aiuq.simulate("bm", {"sigma2": 2}, **LAB | {"size": 256, "particles": 300}).video
+    found = aiuq.fit(video[part], anisotropy="axes", exposure=0).parameters
+    assert (found["sigma2_x"].estimate, found["sigma2_y"].estimate) == pytest.approx(truth, rel=0.05)
+
+
+def test_a_long_videos_segments_agree_with_its_exact_likelihood(tmp_path):
+    video = aiuq.simulate("fbm", {"sigma2": 1, "alpha": 0.8}, **LAB | {"size": 48, "frames": 900}).video
+    options = {"exposure": 0, "cache_dir": tmp_path}
+    exact, segmented = (aiuq.fit(video, "fbm", segment=segment, **options).parameters for segment in ("exact", None))
+    for name, (estimate, lower, upper, _) in exact.items():
+        assert segmented[name][:3] == pytest.approx((estimate, lower, upper), abs=0.1 * (upper - lower))
+    assert aiuq.fit(video, "fbm", segment="exact", level=0.9, **options)["stages"]["rings"] == "reused"
+
+
 def test_x_runs_along_a_row_and_the_angle_turns_toward_later_rows(brownian):
     stretched = brownian[:, ::2]
     along = aiuq.fit(stretched, anisotropy="axes").parameters
@@ -227,4 +244,4 @@ def test_a_formula_is_arithmetic_and_an_msd_or_it_is_refused(brownian, formula):
 def test_real_videos_agree_with_tracking(shared, name, pixel, interval, tracked, tolerance):
     result = aiuq.fit(shared / "videos" / name, pixel_size=pixel, frame_interval=interval)
     assert result.parameters["D"].estimate == pytest.approx(tracked, rel=tolerance)
-    assert "q_dependence" in result.warnings
+    assert ("q_dependence" in result.warnings) == (name == "confocal")

@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 from scipy.linalg import toeplitz
 
+from aiuq_cli.numerics.prediction import generalised_schur, levinson
 from aiuq_cli.numerics.scoring import Point, maximise
 from aiuq_cli.numerics.tails import chi_square_score, t_critical
-from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, fold, innovation_scores, levinson
+from aiuq_cli.numerics.toeplitz import FoldedSeries, ToeplitzGaussian, fold, innovation_scores, run_scores
 
 SERIES = 7
 
@@ -54,9 +55,28 @@ def test_innovation_scores_are_the_slopes_of_the_predictive_densities():
     assert scores.cumsum() == pytest.approx(slopes, rel=1e-5)
 
 
-def test_a_covariance_that_is_not_positive_definite_is_refused():
+@pytest.mark.parametrize("n", [1, 2, 33, 34, 97, 1000, 2049])
+@pytest.mark.parametrize(("nugget", "tolerance"), [(0.3, 1e-11), (1e-6, 1e-5)], ids=["regular", "near-singular"])
+def test_the_generalised_schur_algorithm_agrees_with_levinsons(n, nugget, tolerance):
+    c = autocovariances(n, nugget)
+    for fast, plain in zip(generalised_schur(c), levinson(c), strict=True):
+        assert fast == pytest.approx(plain, abs=tolerance * np.abs(plain).max())
+
+
+def test_series_stand_for_their_gram_matrix():
+    (c, _, directions), data = case(40, 0.3), np.random.default_rng(0).normal(size=(3, 19, 40))
+    grams, series = data.mT @ data, np.full(3, 19)
+    assert FoldedSeries(data) @ c[..., None] == pytest.approx(fold(grams.copy()) @ c[..., None])
+    by_time = innovation_scores(c, directions, grams[:, None], series[:, None])[0]
+    assert run_scores(c, directions, data, series, np.array([1, 25, 40])) == pytest.approx(
+        np.add.reduceat(by_time, [0, 1, 25])
+    )
+
+
+@pytest.mark.parametrize("solve", [levinson, generalised_schur])
+def test_a_covariance_that_is_not_positive_definite_is_refused(solve):
     with pytest.raises(np.linalg.LinAlgError):
-        levinson(np.array([[1.0, 0.9, 0.1]]))
+        solve(np.array([[1.0, 0.9, 0.1]]))
 
 
 def test_scoring_stops_at_the_wall_of_its_box():

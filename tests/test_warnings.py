@@ -11,6 +11,12 @@ def recorded(**scene):
     return aiuq.simulate("bm", {"sigma2": 2}, **LAB | scene).video
 
 
+def mixed(sigma2, spot_size):
+    return aiuq.simulate(
+        "bm", {"sigma2": sigma2}, spot_size=spot_size, seed=sigma2, **LAB | {"size": 160, "particles": 80}
+    ).video
+
+
 def blanked(video):
     video = np.concatenate([video, 0 * video[:5]])
     video[70] = 0
@@ -38,7 +44,7 @@ REPORTED = {
     "too_slow": lambda _: aiuq.simulate("bm", {"sigma2": 0.02}, **LAB).video,
     "changing": lambda video: np.concatenate([video[:100], video[100::2], video[:0:-2]]),
     "misfit": lambda _: aiuq.simulate("fbm", {"sigma2": 4, "alpha": 0.5}, **LAB).video,
-    "q_dependence": lambda video: video + aiuq.simulate("bm", {"sigma2": 0.7}, spot_size=4, **LAB).video,
+    "q_dependence": lambda _: sum(mixed(*kind) for kind in ((3, 1.5), (1, 3))),
 }
 
 

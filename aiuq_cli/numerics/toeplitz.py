@@ -12,10 +12,13 @@ directions ċ is shaped (direction, block, lag).
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.prediction import first_column, levinson
 
 
 def fold(gram: Array) -> Array:
@@ -31,25 +34,29 @@ def fold(gram: Array) -> Array:
     return sums
 
 
-def levinson(autocovariance: Array, whitener: Array | None = None) -> tuple[Array, Array]:
-    """x = Σ⁻¹e₀ and log|Σ|. A zeroed `whitener` (block, n, n) receives W, the inverse Cholesky factor of Σ."""
-    blocks, n = autocovariance.shape
-    c = np.ascontiguousarray(autocovariance.T)  # time first, so that each step runs over contiguous rows
-    predictor = np.zeros((n, blocks))
-    predictor[0] = 1
-    variance = np.empty((n, blocks))
-    variance[0] = c[0]
-    with np.errstate(all="ignore"):
-        for k in range(n):
-            if k:
-                reflection = np.einsum("tb,tb->b", predictor[:k], c[k:0:-1]) / variance[k - 1]
-                predictor[1 : k + 1] -= reflection * predictor[k - 1 :: -1]
-                variance[k] = variance[k - 1] * (1 - reflection * reflection)
-            if whitener is not None:
-                whitener[:, k, : k + 1] = (predictor[k::-1] / np.sqrt(variance[k])).T
-    if not (np.isfinite(variance).all() and (variance > 0).all()):
-        raise LinAlgError("the autocovariance is not positive definite")
-    return np.ascontiguousarray((predictor / variance[-1]).T), np.log(variance).sum(axis=0)
+@dataclass(frozen=True)
+class FoldedSeries:
+    """Stands for K where the series are too long for an n × n matrix: K x is found from them by FFT."""
+
+    blocks: Sequence[Array]  # each shaped (series, n)
+
+    def __matmul__(self, x: Array) -> Array:
+        n = x.shape[1]
+        size, product = _transform_size(n), np.empty_like(x)
+        for series, vector, result in zip(self.blocks, x[..., 0], product[..., 0], strict=True):
+            filters, total = np.fft.rfft([vector, np.r_[0, vector[:0:-1]]], size).conj()[:, None], 0
+            for start in range(0, len(series), 8):  # a few at a time stay in the processor's cache
+                spectra = np.fft.rfft(series[start : start + 8].astype(float), size)
+                total += (np.fft.rfft(np.fft.irfft(filters * spectra, size)[..., :n], size).conj() * spectra).sum(
+                    axis=1
+                )
+            forward, backward = np.fft.irfft(total, size)[:, :n]
+            result[:] = forward - np.r_[0, backward[:0:-1]]
+        return product
+
+
+def _transform_size(n: int) -> int:
+    return min(factor << ((2 * n - 2) // factor).bit_length() for factor in (2, 3))
 
 
 class ToeplitzGaussian:
@@ -58,8 +65,8 @@ class ToeplitzGaussian:
     def __init__(self, autocovariance: Array, series: Array) -> None:
         self._series = series
         self._n = autocovariance.shape[1]
-        self._size = 1 << (2 * self._n - 2).bit_length()
-        self._x, self._logdet = levinson(autocovariance)
+        self._size = _transform_size(self._n)
+        self._x, self._logdet = first_column(autocovariance)
         self._x0 = self._x[:, :1]
         z = np.zeros_like(self._x)
         z[:, 1:] = self._x[:, :0:-1]
@@ -82,7 +89,7 @@ class ToeplitzGaussian:
         second = self._fz * self._forward(self._back(self._fz.conj() * spectra))
         return self._back(first - second) / self._x0
 
-    def deviance(self, folded: Array) -> tuple[Array, Array]:
+    def deviance(self, folded: Array | FoldedSeries) -> tuple[Array, Array]:
         """−2 log L of each block, less its constant, and its gradient with respect to every lag of c."""
         kx = (folded @ self._x[:, :, None])[:, :, 0]
         quadratic = np.einsum("bt,bt->b", kx, self._x) / self._x0[:, 0]
@@ -120,3 +127,16 @@ def innovation_scores(autocovariance: Array, directions: Array, grams: Array, se
         expected = series[block, :, None, None] * change.diagonal(axis1=1, axis2=2).T
         scores[:, :, block] = seen.transpose(1, 0, 2) - expected
     return scores
+
+
+def run_scores(autocovariance: Array, directions: Array, blocks: Sequence[Array], series: Array, ends: Array) -> Array:
+    """The innovation scores summed over the runs of times that stop at `ends`, shaped (run, block, direction).
+
+    Each is the gradient of the likelihood up to the run's end, less that up to its start.
+    """
+    totals = []
+    for end in ends.tolist():
+        folded = FoldedSeries([block[:, :end] for block in blocks])
+        by_lag = ToeplitzGaussian(autocovariance[:, :end], series).deviance(folded)[1]
+        totals.append(-np.einsum("abt,bt->ba", directions[..., :end], by_lag) / 2)
+    return np.diff(totals, axis=0, prepend=0)

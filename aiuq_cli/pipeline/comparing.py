@@ -14,6 +14,7 @@ from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.pipeline.summary import plain
 from aiuq_cli.scattering.comparison import evidence
 from aiuq_cli.scattering.fit import Fit, fit_like
+from aiuq_cli.scattering.rings import SEGMENT
 from aiuq_cli.settings.schema import Candidates, CompareSettings, FitSettings, Method, Scales, Selection
 
 TRAINING = 0.75  # the share of the video from which the rest is predicted
@@ -44,7 +45,10 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     stages = {name: DefaultFit(pipeline, choice, MODELS[name]) for name, choice in choices.items()}
     fits, follows = _common_fits(stages)
     first = stages[next(iter(fits))]
-    early, late = (first.rings(follows_drift=follows, part=part).value.rings for part in ((0, TRAINING), (TRAINING, 1)))
+    early, late = (
+        first.rings(follows_drift=follows, part=part, segment=SEGMENT).value.rings
+        for part in ((0, TRAINING), (TRAINING, 1))
+    )
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
     discount = min(fits.values(), key=lambda fit: -fit.sandwich.point.value).sandwich.discount
     frames, rows = len(first.problem(follows).rings.frames), list[Record]()

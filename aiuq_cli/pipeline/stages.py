@@ -36,7 +36,7 @@ from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 1, "transform": 1, "rings": 1, "fit": 1, "intervals": 1, "components": 1}
+VERSIONS = {"load": 1, "transform": 2, "rings": 2, "fit": 2, "intervals": 1, "components": 1}
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
 Value = TypeVar("Value")
@@ -60,7 +60,7 @@ class Stage(Generic[Value]):
         if self.name in ("load", "transform"):
             pipeline.require_unchanged()
         if self.key:
-            pipeline.cache.write(entry, value, value.modes.nbytes if isinstance(value, Spectrum) else 0)
+            pipeline.cache.write(entry, value, getattr(value, "nbytes", 0))
         return value
 
     def then(self, name: str, kind: type[Any], settings: object, compute: Callable[[], Any]) -> Stage[Any]:
@@ -73,6 +73,10 @@ class Stage(Generic[Value]):
 class Reduction:
     rings: Rings
     survey: Survey
+
+    @property
+    def nbytes(self) -> int:
+        return sum((part.grams if part.values is None else part.values).nbytes for part in self.rings.segments)
 
 
 @dataclass(frozen=True)
@@ -171,7 +175,9 @@ class Pipeline:
             used = replace(used, velocity=used.velocity * recipe.follows_drift)
             place = np.arange(len(used.usable)) / len(used.usable)
             used = replace(used, usable=used.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
-            rings = reduce_rings(spectrum, used, recipe.differenced, recipe.segment, recipe.sectors, self.threads)
+            rings = reduce_rings(
+                spectrum, used, recipe.differenced, recipe.segment, recipe.sectors, self.threads, recipe.corrected
+            )
             return Reduction(rings, found)
 
         stage = transform.then("rings", Reduction, (recipe, self.video.calibration.gaps.tolist()), compute)

@@ -73,15 +73,18 @@ class Wavevectors:
 
     q2: Array
     dispersion: Array  # its variance over its squared mean
+    turn: Array | float = 0.0  # of a sector's signal from the sector's middle
 
     @classmethod
-    def mixed(cls, rings: Rings, slope: Array | float = 0.0) -> Wavevectors:
-        """Mixing favours the side on which the amplitude is larger; `slope` is d log A / dq."""
+    def mixed(cls, rings: Rings, slope: Array | float = 0.0, twist: Array | float = 0.0) -> Wavevectors:
+        """Mixing favours the side on which the amplitude is larger: `slope` is d log A / dq; `twist`, by angle."""
         q, spread = rings.q, rings.spread
-        variance = rings.q2_variance + 4 * spread * rings.q2
+        variance = rings.q2_variance + 4 * rings.radial_spread * rings.q2
         shift = np.clip(variance * slope / (2 * q**3), -0.5, 0.5)
         q2 = rings.q2 * (1 + shift / 2) ** 2 + 2 * spread
-        return cls(q2, np.maximum(variance / (rings.q2 * q2), 1e-12))
+        return cls(
+            q2, np.maximum(variance / (rings.q2 * q2), 1e-12), np.clip(rings.angular_variance * twist, -0.2, 0.2)
+        )
 
     def decay(self, msd: Array, escape: Array | float = 0.0) -> tuple[Array, Array]:
         """1 − f, and its derivative with respect to the MSD, for an MSD shaped (..., ring or 1, time)."""
@@ -105,10 +108,10 @@ def rough_decay(model: Model, values: Values, wavevectors: Wavevectors, lags: Ar
     return wavevectors.decay(model.msd(lags, values))[0]
 
 
-def _directed_msds(axes: Axes, values: Values, times: Array, rings: Rings) -> list[Array]:
+def _directed_msds(axes: Axes, values: Values, times: Array, rings: Rings, shift: Array | float) -> list[Array]:
     """Twice the one-dimensional MSD along each of two directions that stand for a sector's."""
     first, second = axes.msds(times, values)
-    angle, turn = rings.direction[:, None], np.sqrt(rings.direction_variance + rings.spread / rings.q2)[:, None]
+    angle, turn = (rings.direction + shift)[:, None], np.sqrt(rings.angular_variance)[:, None]
     weights = (np.cos(2 * (angle + side * turn - values.get("angle", 0))) for side in (-1, 1))
     return [(first + second) + weight * (first - second) for weight in weights]
 
@@ -127,7 +130,9 @@ def recorded_decay(
     if isf := model.isf:
         decays = shutter.average(1 - np.exp(-escape) * wavevectors.average(lambda q: isf(q, times, **values)))
         return decays[0].real, decays.imag / STEP
-    msds = _directed_msds(model.axes, values, times, rings) if model.axes else [model.msd(times, values)]
+    msds = (
+        _directed_msds(model.axes, values, times, rings, wavevectors.turn) if model.axes else [model.msd(times, values)]
+    )
     parts = [wavevectors.decay(msd[0].real, escape) for msd in msds]
     decay = sum(shutter.average(part) for part, _ in parts)
     slopes = sum(shutter.average(slope * msd.imag) for (_, slope), msd in zip(parts, msds, strict=True))

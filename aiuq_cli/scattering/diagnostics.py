@@ -106,10 +106,11 @@ def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
 
 
 def _coloured_share(problem: Problem, fit: Fit) -> float:
-    """The noise above the white floor, over the signal, at the middle of the moving variance."""
+    """The noise beyond the white floor, over the signal, at the middle of the moving variance."""
     likelihood, x = fit.setup.likelihood(problem), fit.estimate
     ring = problem.survey.middle(likelihood.rings.ring)
-    return likelihood.coloured * (likelihood.noise(x)[ring] - 2 * problem.survey.noise) / likelihood.amplitude(x)[ring]
+    excess = abs(likelihood.noise(x)[ring] - 2 * problem.survey.noise)
+    return likelihood.coloured * excess / likelihood.amplitude(x)[ring]
 
 
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:

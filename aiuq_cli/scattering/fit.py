@@ -39,14 +39,17 @@ class Fit:
     estimate: Array  # see _averaged_over_blur
 
 
-def _amplitude_slope(likelihood: Likelihood, optimum: Optimum) -> Array:
-    """d log A / dq, by a local line through the rings whose A is known."""
-    q, count = likelihood.rings.q, len(likelihood.rings.q)
-    known = optimum.point.information.diagonal()[-count:]
-    reach = 1.5 * np.diff(likelihood.rings.edges)
-    weights = np.exp(-(((q - q[:, None]) / reach) ** 2) / 2) / (1 / (known + 1e-9) + 0.01)
-    offsets = q - (weights @ q / weights.sum(axis=1))[:, None]
-    return (weights * offsets) @ optimum.point.x[-count:] / ((weights * offsets**2).sum(axis=1) + 1e-300)
+def _amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:
+    """d log A / dq and, between sectors, by angle: from a local fit through the rings whose A is known."""
+    rings, count = likelihood.rings, len(likelihood.rings.q)
+    known, offsets = optimum.point.information.diagonal()[-count:], rings.q - rings.q[:, None]
+    weights = np.exp(-((offsets / (1.5 * np.diff(rings.edges))) ** 2) / 2) / (1 / (known + 1e-9) + 0.01)
+    terms, turns = [np.ones_like(offsets), offsets], 2 * (rings.direction - rings.direction[:, None])
+    if likelihood.model.axes:
+        terms += [np.sin(turns) / 2, np.cos(turns) - 1, offsets * (np.cos(turns) - 1)]
+    design = np.stack(terms, axis=-1) * np.sqrt(weights)[..., None]
+    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ optimum.point.x[-count:]
+    return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
 
 
 def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> Climbed | None:
@@ -55,7 +58,7 @@ def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> C
         likelihood = setup.likelihood(problem)
         if remix:
             rough = maximise(likelihood, start, setup.lower, setup.upper, ROUGH, max_evaluations=20)
-            mixed = Wavevectors.mixed(likelihood.rings, _amplitude_slope(likelihood, rough))
+            mixed = Wavevectors.mixed(likelihood.rings, *_amplitude_slopes(likelihood, rough))
             setup, start = replace(setup, wavevectors=mixed), rough.point.x
             likelihood = setup.likelihood(problem)
         optimum = maximise(likelihood, start, setup.lower, setup.upper)
@@ -69,7 +72,10 @@ def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> C
 
 
 def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
-    """Colour filters, codecs and scanners correlate the noise of neighbouring pixels, so B varies with q."""
+    """Colour filters, codecs and scanners correlate the noise of neighbouring pixels, so B varies with q.
+
+    It may be negative, because a codec or a denoiser also holds back small changes from one frame to the next.
+    """
     likelihood, x = setup.likelihood(problem), sandwich.point.x
     q, place, unit = likelihood.rings.q, likelihood.shared, setup.noise_basis
     bends = hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
@@ -83,7 +89,7 @@ def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> 
     order = q.argsort()
     scale = np.interp(knots, q[order], problem.survey.structure[likelihood.rings.ring[order], 0])
     basis = scale * hat_functions(np.log(q), np.log(knots))
-    noise = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [1e-6], [10]], len(knots))]
+    noise = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [-1], [10]], len(knots))]
     columns = np.array([x, setup.lower, setup.upper])
     start, lower, upper = np.hstack([columns[:, :place], noise, columns[:, place + 1 :]])
     return climb(problem, replace(setup, noise_basis=basis, lower=lower, upper=upper), start)

@@ -112,8 +112,8 @@ def make_window(shape: tuple[int, int], mask: Array | None) -> Array:
     return window / np.sqrt(np.mean(window**2))
 
 
-def window_spread(window: Array, aspect: float, signal: Array, stride: int) -> float:
-    """The variance, per axis of q, of the mixing of modes by the window: Σ s (Δw)² / Σ s w².
+def window_spread(window: Array, aspect: float, signal: Array, stride: int) -> tuple[float, float]:
+    """The variance, along qx and along qy, of the mixing of modes by the window: Σ s (Δw)² / Σ s w².
 
     Only particles under the window's slopes are affected, so pixels count by their moving variance s. It is
     given for every `stride`-th pixel, and may be negative by chance.
@@ -121,7 +121,7 @@ def window_spread(window: Array, aspect: float, signal: Array, stride: int) -> f
     rows, columns = (np.arange(stride // 2, size - 1, stride) for size in window.shape)
     here, weights = window[np.ix_(rows, columns)], signal[: len(rows), : len(columns)]
     along_y, along_x = window[np.ix_(rows + 1, columns)] - here, window[np.ix_(rows, columns + 1)] - here
-    slope, square = ((along_y / aspect) ** 2 + along_x**2) / 2, here**2
-    even = slope.sum() / square.sum()
-    total = (weights * square).sum()
-    return float(np.clip((weights * slope).sum() / total, 0, 3 * even) if total > 0 else even)
+    slopes, square = np.array([along_x, along_y / aspect]) ** 2, here**2
+    even, total = slopes.sum(axis=(1, 2)) / square.sum(), (weights * square).sum()
+    x, y = np.clip((weights * slopes).sum(axis=(1, 2)) / total, 0, 3 * even) if total > 0 else even
+    return float(x), float(y)

@@ -13,8 +13,9 @@ import numpy as np
 
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.prediction import levinson
 from aiuq_cli.numerics.scoring import Point
-from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, innovation_scores, levinson
+from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, innovation_scores, run_scores
 from aiuq_cli.scattering.covariance import Shutter, Wavevectors, recorded_decay, series_covariance
 from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
 
@@ -100,7 +101,7 @@ class Likelihood:
         levels = [stack]
         for _ in range(max(part.level for part in self.rings.segments)):
             levels.append(decimate_autocovariance(levels[-1]))
-        cut = (levels[part.level][..., : part.grams.shape[-1]] for part in self.rings.segments)
+        cut = (levels[part.level][..., : part.length] for part in self.rings.segments)
         return [(directions[-1] + noise * directions[-2], directions) for directions in cut]
 
     def _jacobian(self, x: Array) -> Array:
@@ -143,9 +144,17 @@ class Likelihood:
         frames, covariances = self.rings.frames, self._covariances(x)
         scores = np.zeros((min(BATCHES, len(frames)), len(self.rings.q2), len(covariances[0][1])))
         for part, (autocovariance, directions) in zip(self.rings.segments, covariances, strict=True):
-            series = np.outer(self.rings.series, part.counts)
-            shares = innovation_scores(autocovariance, directions, part.grams, series)
             batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
+            if part.values is None:
+                shares = innovation_scores(
+                    autocovariance, directions, part.grams, np.outer(self.rings.series, part.counts)
+                )
+            else:
+                ends = np.flatnonzero(np.diff(batch, append=-1)) + 1
+                batch, shares = (
+                    batch[ends - 1],
+                    run_scores(autocovariance, directions, part.series(), self.rings.series, ends),
+                )
             membership = batch == np.arange(len(scores))[:, None]
             scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)
         return scores

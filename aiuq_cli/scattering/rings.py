@@ -21,12 +21,14 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
-from aiuq_cli.numerics.toeplitz import fold
+from aiuq_cli.numerics.toeplitz import FoldedSeries, fold
 from aiuq_cli.scattering.spectrum import Spectrum
 from aiuq_cli.scattering.survey import Survey
 
 DECIMATION = 8
 SEGMENT = 64  # longer ones cost more, and gain no measurable precision
+WEIGHTED_FROM = 1.5  # the q below which a mode may count more than once
+MAX_GRAM = 640  # past this length, the series themselves are kept
 MAX_GROUPS = 64  # of segments; the intervals need no finer division of time
 LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
 
@@ -39,7 +41,16 @@ class Segments:
     sign: int
     counts: Array  # how many neighbouring segments each group sums
     frames: Array  # (group, n): the last frame that each value of the group's middle segment depends on
-    grams: Array  # float32 (ring, group, n, n)
+    grams: Array  # float32 (ring, group, n, n), or with n = 0 if the series are kept
+    spans: Array  # (ring, 2): each ring's rows among the values
+    values: Array | None  # float32 (series, n), of one segment that is longer than MAX_GRAM
+
+    @property
+    def length(self) -> int:
+        return self.frames.shape[1]
+
+    def series(self) -> list[Array]:
+        return [] if self.values is None else [self.values[start:stop] for start, stop in self.spans]
 
 
 @dataclass(frozen=True)
@@ -52,10 +63,11 @@ class Rings:
     q2_variance: Array
     direction: Array  # the mean angle of q, from +x toward +y; of use when rings are cut into sectors
     direction_variance: Array
-    series: Array  # twice the number of modes
+    series: Array  # twice the number of modes, times the weight that the Grams have too
     coupling: Array | None  # the mean of cos(q·v) if the series are frame differences, else None
     power: Array  # the mean of |mode|² in the series
-    spread: float  # the window's, per axis of q
+    spread: float  # the window's, averaged over the axes of q
+    radial_spread: Array  # and along each ring's own q
     speed: float  # of the drift that was removed
     frames: Array  # those in use
     segments: tuple[Segments, ...]
@@ -64,25 +76,43 @@ class Rings:
     def q(self) -> Array:
         return np.sqrt(self.q2)
 
+    @property
+    def angular_variance(self) -> Array:
+        """Of the directions that a sector and the window mix."""
+        return self.direction_variance + (2 * self.spread - self.radial_spread) / self.q2
+
     @cached_property
-    def folded(self) -> list[Array]:
+    def folded(self) -> list[Array | FoldedSeries]:
         """All that the likelihood needs of each kind of segment."""
-        return [fold(part.grams.sum(axis=1, dtype=float)) for part in self.segments]
+        return [
+            FoldedSeries(part.series()) if part.values is not None else fold(part.grams.sum(axis=1, dtype=float))
+            for part in self.segments
+        ]
 
     @property
     def longest_lag(self) -> int:
         """The longest lag of the undecimated series that any segment depends on."""
-        spans = ((part.grams.shape[-1] + 1) * DECIMATION**part.level - 2 for part in self.segments)
+        spans = ((part.length + 1) * DECIMATION**part.level - 2 for part in self.segments)
         return max(spans)
 
     def __getitem__(self, rings: slice) -> Rings:
-        names = ("ring", "edges", "q2", "q2_variance", "direction", "direction_variance", "series", "power")
+        names = (
+            "ring",
+            "edges",
+            "q2",
+            "q2_variance",
+            "direction",
+            "direction_variance",
+            "series",
+            "power",
+            "radial_spread",
+        )
         picked = {name: getattr(self, name)[rings] for name in names}
         return replace(
             self,
             **picked,
             coupling=None if self.coupling is None else self.coupling[rings],
-            segments=tuple(replace(part, grams=part.grams[rings]) for part in self.segments),
+            segments=tuple(replace(part, grams=part.grams[rings], spans=part.spans[rings]) for part in self.segments),
         )
 
 
@@ -146,26 +176,37 @@ def _series(modes: Array, stretch: range, gain: Array, turn: Array | None, diffe
 
 
 def reduce_rings(
-    spectrum: Spectrum, found: Survey, differenced: bool, segment: int = SEGMENT, sectors: int = 1, threads: int = 1
+    spectrum: Spectrum,
+    found: Survey,
+    differenced: bool,
+    segment: int = SEGMENT,
+    sectors: int = 1,
+    threads: int = 1,
+    weighted: bool = False,
 ) -> Rings:
     """Reduce every ring, correcting what the survey found. `segment` is a multiple of DECIMATION.
 
     With `sectors`, each ring is cut by direction, and every piece counts as a ring from here on.
+    If `weighted`, a mode counts in proportion to 1 / q. The same particles make them all, so the many modes at
+    high q would otherwise outvote the few that see long lags.
     """
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), found.removed_velocity
     runs = stretches(found.usable, differenced)
-    plan: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)
+    plan: dict[tuple[int, ...], list[tuple[int, int]]] = defaultdict(list)
     for number, stretch in enumerate(runs):
         for level, sign, start, length in _pieces(len(stretch), segment):
-            plan[level, sign, length].append((number, start))
-    segments = []
-    for (level, sign, length), places in plan.items():
-        stride = DECIMATION**level
+            plan[level, sign, length, len(plan) * (length > MAX_GRAM)].append((number, start))
+    segments, spans = [], 2 * np.c_[grid.starts[:-1], grid.starts[1:]]
+    for (level, sign, length, _), places in plan.items():
+        stride, long = DECIMATION**level, length > MAX_GRAM
         firsts = np.array([runs[number].start + (start + 2) * stride - 2 for number, start in places])
         counts = np.bincount(np.arange(len(places)) * min(MAX_GROUPS, len(places)) // len(places))
         frames = firsts[counts.cumsum() - 1 - counts // 2, None] + stride * np.arange(length)
-        grams = np.zeros((len(grid.counts), len(counts), length, length), np.float32)
-        segments.append(Segments(level, sign, counts, frames, grams))
+        grams = np.zeros((len(grid.counts), len(counts), *[0 if long else length] * 2), np.float32)
+        values = np.empty((spans[-1, 1], length), np.float32) if long else None
+        segments.append(Segments(level, sign, counts, frames, grams, spans, values))
+    q2, direction, total = grid.ring_mean(grid.q2), grid.ring_mean(grid.direction), np.zeros(len(grid.counts))
+    weights = (WEIGHTED_FROM / np.sqrt(q2)).clip(1) if weighted else np.ones(len(q2))
     turn = velocity[0] * grid.qx + velocity[1] * grid.qy
 
     def reduce(ring: int) -> None:
@@ -179,13 +220,16 @@ def reduce_rings(
                 gram, pyramid = part.grams[ring, group], pyramids[number]
                 while len(pyramid) <= part.level:
                     pyramid.append(_decimate(pyramid[-1]))
-                values = pyramid[part.level][start : start + len(gram)]
-                gram += values @ values.T
+                values = pyramid[part.level][start : start + part.length]
+                if part.values is None:
+                    gram += weights[ring] * (product := values @ values.T)
+                    total[ring] += product.trace(dtype=float) * (part.level == 0)
+                else:
+                    part.values[slice(*spans[ring])] = np.sqrt(weights[ring]) * values.T
+                    total[ring] += np.einsum("ts,ts->", values, values, dtype=float) * (part.level == 0)
 
     for _ in threaded_map(reduce, range(len(grid.counts))[::-1], threads):
         pass
-    q2, direction = grid.ring_mean(grid.q2), grid.ring_mean(grid.direction)
-    total = sum(np.einsum("rstt->r", part.grams, dtype=float) for part in segments if part.level == 0)
     return Rings(
         ring=ring_numbers,
         edges=grid.edges[ring_numbers[:, None] + [0, 1]],
@@ -193,10 +237,11 @@ def reduce_rings(
         q2_variance=grid.ring_mean((grid.q2 - grid.per_mode(q2)) ** 2),
         direction=direction,
         direction_variance=grid.ring_mean((grid.direction - grid.per_mode(direction)) ** 2),
-        series=2.0 * grid.counts,
+        series=2 * weights * grid.counts,
         coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
         power=total / (grid.counts * sum(map(len, runs))),
-        spread=spectrum.spread,
+        spread=sum(spectrum.spread) / 2,
+        radial_spread=spectrum.spread @ grid.ring_mean(np.array([grid.qx, grid.qy]) ** 2 / grid.q2),
         speed=float(np.hypot(*velocity)),
         frames=np.concatenate(runs),
         segments=tuple(segments),

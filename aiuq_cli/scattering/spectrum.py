@@ -39,10 +39,14 @@ class Spectrum:
     grid: Grid
     brightness: Array  # each frame's mean
     spacing: float  # the step between modes
-    spread: float  # see window_spread
+    spread: tuple[float, float]  # see window_spread
     noise: float  # the power of a mode near the Nyquist frequency
     saturated: float  # the share of pixels at the camera's limit
     interlacing: float  # the power that alternates between rows, over the power beside it
+
+    @property
+    def nbytes(self) -> int:
+        return self.modes.nbytes
 
 
 class FrameTransform:

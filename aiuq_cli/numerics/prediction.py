@@ -1,0 +1,79 @@
+"""x = Σ⁻¹e₀ and log|Σ| for Toeplitz covariances shaped (block, lag), which is the problem of linear prediction.
+
+Levinson's recursion takes O(n²) operations. The generalised Schur algorithm (Ammar and Gragg, 1988) finds the same
+reflection coefficients in O(n log² n): half of the steps form a 2 × 2 matrix of polynomials, which the FFT applies
+to what is left.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from aiuq_cli.numerics.arrays import Array
+
+SCHUR_FROM = 750  # lags; `benchmarks/speed.py numerics` measures the crossover
+DIRECT_STEPS = 32
+
+
+def _solution(predictor: Array, variances: Array) -> tuple[Array, Array]:
+    """From the last predictor and every order's error variance, shaped (lag, block)."""
+    if not (np.isfinite(variances).all() and (variances > 0).all()):
+        raise LinAlgError("the autocovariance is not positive definite")
+    return np.ascontiguousarray((predictor / variances[-1]).T), np.log(variances).sum(axis=0)
+
+
+@np.errstate(all="ignore")
+def levinson(autocovariance: Array, whitener: Array | None = None) -> tuple[Array, Array]:
+    """A zeroed `whitener` shaped (block, n, n) receives W, the inverse Cholesky factor of Σ."""
+    blocks, n = autocovariance.shape
+    c = np.ascontiguousarray(autocovariance.T)  # time first, so that each step runs over contiguous rows
+    predictor, variances = np.zeros((n, blocks)), np.empty((n, blocks))
+    predictor[0], variances[0] = 1, c[0]
+    for k in range(n):
+        if k:
+            reflection = np.einsum("tb,tb->b", predictor[:k], c[k:0:-1]) / variances[k - 1]
+            predictor[1 : k + 1] -= reflection * predictor[k - 1 :: -1]
+            variances[k] = variances[k - 1] * (1 - reflection * reflection)
+        if whitener is not None:
+            whitener[:, k, : k + 1] = (predictor[k::-1] / np.sqrt(variances[k])).T
+    return _solution(predictor, variances)
+
+
+def _direct_steps(generators: Array, reflections: Array) -> Array:
+    """A step takes the pair (u, v) to (u − κ v, z (v − κ u)), for the generators and the matrix's columns alike."""
+    steps, blocks = reflections.shape
+    upper, lower = np.zeros((2, steps + 1, 3, blocks))
+    upper[:-1, 0], lower[:-1, 0] = generators.transpose(0, 2, 1)
+    upper[0, 1] = lower[0, 2] = 1
+    for k, reflection in enumerate(reflections):
+        np.divide(upper[k, 0], lower[k, 0], out=reflection)
+        moved = lower[:-1] - reflection * upper[:-1]
+        upper -= reflection * lower
+        lower[0], lower[1:] = 0, moved
+    return np.stack([upper[:, 1:], lower[:, 1:]]).transpose(0, 2, 3, 1)
+
+
+def _schur_steps(generators: Array, reflections: Array) -> Array:
+    """Fills the reflections, and gives their matrix shaped (2, 2, block, power), from generators (2, block, power)."""
+    steps, half = len(reflections), len(reflections) // 2
+    if steps <= DIRECT_STEPS:
+        return _direct_steps(generators, reflections)
+    size = min(factor << (steps // factor).bit_length() for factor in (2, 3, 5))  # longer than `steps`, and quick
+    first = np.fft.rfft(_schur_steps(generators[..., :half], reflections[:half]), size)
+    rest = np.fft.irfft((first * np.fft.rfft(generators, size)).sum(axis=1), size)[..., half:steps]
+    second = np.fft.rfft(_schur_steps(rest, reflections[half:]), size)
+    return np.fft.irfft(second[:, :1] * first[0] + second[:, 1:] * first[1], size)[..., : steps + 1]
+
+
+@np.errstate(all="ignore")
+def generalised_schur(autocovariance: Array) -> tuple[Array, Array]:
+    reflections = np.zeros(autocovariance.shape[::-1])
+    predictor, shifted = _schur_steps(np.stack([autocovariance[:, 1:], autocovariance[:, :-1]]), reflections[1:])[0]
+    predictor[:, 1:] += shifted[:, :-1]
+    return _solution(predictor.T, autocovariance[:, 0] * np.cumprod(1 - reflections**2, axis=0))
+
+
+def first_column(autocovariance: Array) -> tuple[Array, Array]:
+    """By whichever is faster."""
+    return (levinson if autocovariance.shape[1] < SCHUR_FROM else generalised_schur)(autocovariance)
