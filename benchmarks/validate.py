@@ -15,11 +15,14 @@ import numpy as np
 import aiuq_cli as aiuq
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.models.model import Model
+from aiuq_cli.numerics.kernels import matern
 from aiuq_cli.pipeline.series import Point, run_series
 from aiuq_cli.settings.many import SeriesSettings
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.camera import Simulation
 from aiuq_cli.simulation.truth import Truth
+
+from markdown_rows import heading, show
 
 UNITS = {"pixel_size": "1um", "frame_interval": "1s", "threads": 1}
 SMALL = {"size": 128, "frames": 200, "particles": 40}
@@ -94,15 +97,6 @@ def relative(entry, truth):
 
 def covers(errors):
     return np.mean((errors[..., 1] <= 0) & (errors[..., 2] >= 0))
-
-
-def show(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(*cells):
-    show(*cells)
-    show(*["---"] * len(cells))
 
 
 def fit_errors(case, seed):
@@ -261,6 +255,48 @@ def gelation(run):
         )
 
 
+def segment_errors(seed):
+    """The difference in standard errors, and the ratio of the widths."""
+    video = simulated(FBM, LAB | {"size": 96, "frames": 4000}, seed)
+    exact, segmented = (aiuq.fit(video, "fbm", segment=segment, **UNITS).parameters for segment in ("exact", None))
+    widths = [[fit[name].upper - fit[name].lower for fit in (exact, segmented)] for name in exact]
+    gaps = [abs(exact[name].estimate - segmented[name].estimate) for name in exact]
+    return [(4 * gap / width[0], width[1] / width[0]) for gap, width in zip(gaps, widths, strict=True)]
+
+
+def segments(run):
+    heading("parameter", "mean difference, in standard errors", "segmented width over exact")
+    for name, (gap, ratio) in zip(FBM[1], np.mean(run(segment_errors), axis=0), strict=True):
+        show(name, f"{gap:.2f}", f"{ratio:.3f}")
+
+
+def source_errors(seed):
+    """sin(θx) from five sources with biases of different sizes: fitted apart, and then as their average."""
+    rng, x = np.random.default_rng(seed), np.linspace(0, 1, 30)
+
+    def field(reach, size):
+        return (
+            size * np.linalg.cholesky(matern(x[:, None], x[:, None], [reach]) + 1e-9 * np.eye(30)) @ rng.normal(size=30)
+        )
+
+    reality = np.sin(np.pi / 2 * x) + field(0.05, 0.03)
+    seen = np.array([reality + field(0.3, size) + rng.normal(0, 0.02, 30) for size in np.geomspace(0.05, 0.8, 5)])
+    apart = {"x": np.tile(x, 5), "y": seen.ravel(), "source": np.repeat(range(5), 30)}
+    fits = (
+        aiuq.calibrate(apart, "sin(theta*x)", method="sgasp", start={"theta": 1.3}, source="source"),
+        aiuq.calibrate(
+            {"x": x, "y": seen.mean(axis=0)}, "sin(theta*x) + mean", method="sgasp", start={"theta": 1.3, "mean": 0}
+        ),
+    )
+    return [relative(fit.parameters["theta"], np.pi / 2) for fit in fits]
+
+
+def sources(run):
+    heading("sources", "error of theta", "coverage")
+    for label, errors in zip(("apart", "averaged"), np.swapaxes(run(source_errors), 0, 1), strict=True):
+        show(label, f"{np.sqrt(np.mean(errors[:, 0] ** 2)):.1%}", f"{covers(errors):.2f}")
+
+
 STUDIES = {  # with the usual number of seeds
     "recordings": (partial(coverage, RECORDINGS), 100),
     "dynamics": (partial(coverage, DYNAMICS), 40),
@@ -269,6 +305,8 @@ STUDIES = {  # with the usual number of seeds
     "rheology": (rheology, 20),
     "joint": (joint, 40),
     "gel": (gelation, 20),
+    "segments": (segments, 20),
+    "sources": (sources, 40),
 }
 
 if __name__ == "__main__":

@@ -11,12 +11,13 @@ from pathlib import Path
 import psutil
 import pytest
 import tifffile
-from conftest import COMMAND
 
 import aiuq_cli as aiuq
 from aiuq_cli.batch.discovery import find_videos
 from aiuq_cli.batch.sheet import read_sheet
 from aiuq_cli.batch.workers import make_cluster
+
+from conftest import COMMAND
 
 SETTLED = ("--settle", "0", "--out", "out")
 FATAL_ONCE = """

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 import tifffile
-from conftest import COMMAND
 
 import aiuq_cli as aiuq
+
+from conftest import COMMAND
 
 STAGES = ["load", "transform", "rings", "fit", "intervals"]
 KILLED_WHILE_WRITING = """

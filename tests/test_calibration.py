@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from conftest import ROOT, holds
 
 import aiuq_cli as aiuq
 from aiuq_cli.calibration.discrepancy import Discrepancy, Layout
 from aiuq_cli.calibration.emulator import Emulator
 from aiuq_cli.calibration.sensitivity import design, global_sensitivity
 from aiuq_cli.numerics.kernels import matern
+
+from conftest import ROOT, holds
 
 TABLES = ROOT / "sample_data" / "tables"
 MONOD = {"model": "a*x/(b+x)", "start": {"a": 0.1, "b": 50}}

@@ -10,10 +10,11 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
-from conftest import COMMAND, ROOT
 
 import aiuq_cli as aiuq
 from aiuq_cli.__main__ import COMMANDS
+
+from conftest import COMMAND, ROOT
 
 UNITS = ("--pixel-size", "0.5um", "--frame-interval", "20ms")
 MARKUP = "<script>a[red]\"'$x^$\x1b[2J=1"

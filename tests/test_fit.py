@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import LAB, UNITS, holds
 
 import aiuq_cli as aiuq
+
+from conftest import LAB, UNITS, holds
 
 CROWD = LAB | {"size": 128, "frames": 200, "particles": 120}
 TRUTHS = {

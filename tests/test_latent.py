@@ -4,13 +4,14 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
-from conftest import LAB
 from scipy.linalg import subspace_angles
 
 import aiuq_cli as aiuq
 from aiuq_cli.latent import reduction
 from aiuq_cli.numerics.kernels import matern
 from aiuq_cli.pipeline import observed
+
+from conftest import LAB
 
 TIMES = np.arange(200.0)
 OPERATOR = np.array([[0.9, -0.3, 0], [0.3, 0.9, 0], [0.1, 0, 0.6]])

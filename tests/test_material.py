@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import tifffile
-from conftest import LAB, holds
 
 import aiuq_cli as aiuq
 from aiuq_cli.gelation import logistic_gel_point, superposition_gel_point
 from aiuq_cli.rheology import water_viscosity
+
+from conftest import LAB, holds
 
 SCALE = {"pixel_size": "0.2um", "frame_interval": "40ms"}
 THERMAL_J = 1.380649e-23 * 298.15

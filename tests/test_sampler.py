@@ -3,12 +3,13 @@
 import h5py
 import numpy as np
 import pytest
-from conftest import ROOT, holds
 from scipy import signal, stats
 
 import aiuq_cli as aiuq
 from aiuq_cli.numerics.convergence import effective_size, r_hat
 from aiuq_cli.numerics.dram import run_dram
+
+from conftest import ROOT, holds
 
 TABLES = ROOT / "sample_data" / "tables"
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import LAB
 
 import aiuq_cli as aiuq
+
+from conftest import LAB
 
 
 def recorded(**scene):
