@@ -17,6 +17,7 @@ from aiuq_cli.pipeline.comparing import compare_models
 from aiuq_cli.pipeline.fitting import fit_video
 from aiuq_cli.pipeline.joint import fit_videos
 from aiuq_cli.pipeline.stages import opened
+from aiuq_cli.report.publishing import publish
 from aiuq_cli.report.terminal import result_lines
 from aiuq_cli.settings.config import Entry, Schema, settle
 from aiuq_cli.settings.inference import CalibrateSettings, SampleSettings
@@ -100,7 +101,7 @@ def _finished(
     record: dict[str, Any], source: object, settings: Output, files: Mapping[str, bytes] | None = None
 ) -> Result:
     if settings.out:
-        return Result(store.publish(record, source if isinstance(source, Path) else Path("array"), settings, files))
+        return Result(publish(record, source if isinstance(source, Path) else Path("array"), settings, files))
     return Result({name: value for name, value in record.items() if name != "thumbnail"})
 
 

@@ -34,7 +34,7 @@ def pydmd(path):
     return {"eigenvalues": [[float(z.real), float(z.imag)] for z in fit.eigs]}
 
 
-def _dram(path, predict, start, steps):
+def _dram(path, predict, start, steps, maxima):
     """As its tutorials run it: from least squares, with that covariance, and with the variance updated."""
     from pymcmcstat.MCMC import MCMC
     from scipy.optimize import curve_fit
@@ -44,8 +44,8 @@ def _dram(path, predict, start, steps):
     best, covariance = curve_fit(lambda x, *theta: predict(x, theta), x, y, start)
     run = MCMC(rngseed=0)
     run.data.add_data_set(x, y)
-    for number, value in enumerate(best):
-        run.parameters.add_model_parameter(name=f"p{number}", theta0=value, minimum=0)
+    for number, (value, maximum) in enumerate(zip(best, maxima, strict=True)):
+        run.parameters.add_model_parameter(name=f"p{number}", theta0=value, minimum=0, maximum=maximum)
     run.simulation_options.define_simulation_options(
         nsimu=steps, updatesigma=True, qcov=covariance, verbosity=0, waitbar=False
     )
@@ -59,7 +59,7 @@ def _dram(path, predict, start, steps):
 
 
 def monod(path):
-    return _dram(path, lambda x, theta: theta[0] * x / (theta[1] + x), [0.1, 50], 20_000)
+    return _dram(path, lambda x, theta: theta[0] * x / (theta[1] + x), [0.1, 50], 20_000, [1, 500])
 
 
 def sir(path):
@@ -72,7 +72,7 @@ def sir(path):
     def infected(times, theta):
         return odeint(rates, [900, 100, 0], times, tuple(map(float, theta)), rtol=1e-7)[:, 1]
 
-    return _dram(path, infected, [0.01, 0.5, 0.1], 10_000)
+    return _dram(path, infected, [0.01, 0.5, 0.1], 10_000, [1, 1, 1])
 
 
 if __name__ == "__main__":

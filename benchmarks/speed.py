@@ -249,6 +249,7 @@ class Bench:
         for job, name, table in (("monod", "monod", "monod.csv"), ("sir", "sir_3", "simulated_sir.csv")):
             options = yaml.load((EXAMPLES / f"{name}.yaml").read_text(), yaml.BaseLoader)
             options = {key: value for key, value in options.items() if key not in ("input", "command")}
+            options["bounds"] = {name: "0:500" if name == "b" else "0:1" for name in options["start"]}  # as the peer's
             aiuq.calibrate(TABLES / table, **options | {"method": "ols"})  # imports, which the peer's clock omits too
             began = time.perf_counter()
             mine = min(aiuq.calibrate(TABLES / table, **options)["sampling"]["effective_samples"].values())

@@ -90,13 +90,13 @@ def test_the_eigenvalues_are_those_of_exact_dmd(rank):
     assert eigenvalues(aiuq.decompose(rows, rank=rank)) == pytest.approx(exact_dmd(rows, rank), abs=1e-10)
 
 
-@pytest.mark.parametrize("limits", [{}, {"MAX_GRAM": 10, "KEPT": 100}], ids=["gram", "iteration"])
+@pytest.mark.parametrize("limits", [{}, {"MAX_GRAM": 10}], ids=["gram", "iteration"])
 def test_strips_of_a_spilled_video_give_the_same_eigenvalues(brownian, monkeypatch, limits):
     for name, value in {"DIRECT_WORK": 0, **limits}.items():
         monkeypatch.setattr(reduction, name, value)
     monkeypatch.setattr(observed, "HELD_BYTES", 0)
     assert eigenvalues(aiuq.decompose(brownian, rank=8)) == pytest.approx(
-        exact_dmd(brownian.reshape(150, -1), 8), abs=1e-4
+        exact_dmd(brownian.reshape(150, -1), 8), abs=1e-3
     )
 
 

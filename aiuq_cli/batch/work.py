@@ -15,7 +15,8 @@ from aiuq_cli.errors import AiuqError
 from aiuq_cli.files import json_bytes, write_file
 from aiuq_cli.formula import is_python
 from aiuq_cli.pipeline.identity import digest_of, stamp_of
-from aiuq_cli.pipeline.store import RESULT, publish, settings_label
+from aiuq_cli.pipeline.store import RESULT, settings_label
+from aiuq_cli.report.publishing import publish
 from aiuq_cli.settings.schema import RECORDED, FitSettings
 
 LEDGER = ".ledger"

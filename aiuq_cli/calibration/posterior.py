@@ -16,7 +16,7 @@ from aiuq_cli.errors import FitError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.dram import Chains, Density
 
-DEFAULT_WIDTH = 30.0  # standard errors: the prior of a parameter that has no prior and no two bounds
+DEFAULT_WIDTH = 20.0  # standard errors: the prior of a parameter that has no prior and no two bounds
 
 Sampler = Callable[[Density, Array, Array, Sequence[str]], Chains]
 

@@ -66,7 +66,7 @@ class Call(Generic[Schema]):
             print("\n".join(lines))
 
     def deliver(self, result: Record, source: Path, settings: Output, files: Mapping[str, bytes] | None = None) -> None:
-        from aiuq_cli.pipeline.store import publish
+        from aiuq_cli.report.publishing import publish
         from aiuq_cli.report.terminal import result_lines
 
         stored = publish(result, source, settings, files)

@@ -88,7 +88,8 @@ def _times_gram(strips: Strips, basis: Array | None, centred: bool) -> tuple[Arr
     return product + np.outer(cross + square, sums) + crossed, energy + len(cross) * square + 2 * cross.sum()
 
 
-def principal_components(strips: Strips, centred: bool) -> Components:
+def principal_components(strips: Strips, centred: bool, rank: int | None = None) -> Components:
+    """A `rank` spares a long record the components far past it."""
     count, series = strips.values.shape
     if count * series * min(count, series) < DIRECT_WORK or series <= KEPT:
         values = np.asarray(strips.values, float)
@@ -99,7 +100,7 @@ def principal_components(strips: Strips, centred: bool) -> Components:
         squares, left = (part[..., ::-1] for part in eigh(gram, driver="evd"))
         resolved = 1e-12
     else:
-        product = np.random.default_rng(0).normal(size=(count, KEPT))
+        product = np.random.default_rng(0).normal(size=(count, min(count, 2 * rank + 30) if rank else KEPT))
         for _ in range(ITERATIONS):
             basis = np.linalg.qr(product)[0]
             product, energy = _times_gram(strips, basis, centred)

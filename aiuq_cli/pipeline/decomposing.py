@@ -11,7 +11,7 @@ import numpy as np
 
 from aiuq_cli.errors import FitError, InputError, UsageError
 from aiuq_cli.latent import dmd, gppca
-from aiuq_cli.latent.reduction import KEPT, Components, Strips, choose_rank, principal_components
+from aiuq_cli.latent.reduction import KEPT, MAX_GRAM, Components, Strips, choose_rank, principal_components
 from aiuq_cli.machine import available_cores
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.kernels import ORDERS
@@ -33,7 +33,7 @@ LISTED_SERIES = 32  # with more, the JSON holds the forecast of EXAMPLES of them
 EXAMPLES = 4
 RECENT = 200  # rows that the JSON keeps, to plot before the forecast
 
-Reduce = Callable[[Strips, bool], Components]
+Reduce = Callable[[Strips, bool, int | None], Components]
 
 
 class _Found(NamedTuple):
@@ -71,7 +71,7 @@ class _Job:
         values = self.observed.values
         if all((row == values[0]).all() for row in values[::-1]):
             raise FitError("Every row is the same, so there is nothing to decompose.")
-        return self.reduce(self.strips, centred)
+        return self.reduce(self.strips, centred, self.settings.rank)
 
     def rank(self, components: Components, most: int) -> int:
         """A rank that exact data do not reach is lowered to theirs."""
@@ -206,9 +206,12 @@ def decompose_data(
     shared = {name: value for name, value in settings if name in AnalysisSettings.model_fields}
     with opened(source, AnalysisSettings.model_construct(**shared), progress) as pipeline:
 
-        def reduce(strips: Strips, centred: bool) -> Components:
+        def reduce(strips: Strips, centred: bool, rank: int | None) -> Components:
             pipeline.progress("decompose", 0)
-            stage = pipeline.load.then("components", Components, centred, lambda: principal_components(strips, centred))
+            key = centred, len(strips.values) > MAX_GRAM and rank
+            stage = pipeline.load.then(
+                "components", Components, key, lambda: principal_components(strips, centred, rank)
+            )
             return stage.value
 
         body, files = _decomposed(_Job(observe_video(pipeline), settings, reduce))

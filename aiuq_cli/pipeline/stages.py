@@ -37,6 +37,7 @@ from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
 VERSIONS = {"load": 1, "transform": 2, "rings": 2, "fit": 2, "intervals": 1, "components": 1}
+EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
 Value = TypeVar("Value")
@@ -49,6 +50,7 @@ class Stage(Generic[Value]):
     key: str | None  # None if it must not be cached
     kind: type[Value]
     compute: Callable[[], Value]
+    stored: bool = True
 
     @cached_property
     def value(self) -> Value:
@@ -59,7 +61,7 @@ class Stage(Generic[Value]):
         pipeline.computed.add(self.name)
         if self.name in ("load", "transform"):
             pipeline.require_unchanged()
-        if self.key:
+        if self.key and self.stored:
             pipeline.cache.write(entry, value, getattr(value, "nbytes", 0))
         return value
 
@@ -135,7 +137,7 @@ class Pipeline:
     def framing(self, windowed: bool, everything: bool = False) -> Framing:
         q_range, reach = self.q_range, None
         if everything or not windowed or q_range in ("all", "reduced"):
-            reach = 2 * math.pi
+            reach = EVERY_MODE
         elif not isinstance(q_range, str):
             reach = REACH_STEP * math.ceil(q_range[1] / REACH_STEP)
         if not windowed and self.settings.mask:
@@ -151,7 +153,8 @@ class Pipeline:
             numbers, preview = video.frames[rows.start : rows.stop], load.preview(video, rows, self.threads)
             return transform_video(blocks, numbers, preview, framing, video.mask(), self.threads)
 
-        return self._transforms.setdefault(framing, self.load.then("transform", Spectrum, framing, compute))
+        stage = self.load.then("transform", Spectrum, framing, compute)
+        return self._transforms.setdefault(framing, replace(stage, stored=framing.reach != EVERY_MODE))
 
     def release_transforms(self) -> None:
         for stage in self._transforms.values():

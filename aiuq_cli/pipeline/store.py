@@ -15,7 +15,6 @@ from typing import Any
 from aiuq_cli.errors import AiuqError, InputError
 from aiuq_cli.files import PARTIAL, absolute, columns_csv, json_bytes, write_file
 from aiuq_cli.pipeline.record import FORMAT_VERSION, Record
-from aiuq_cli.settings.schema import Output
 
 SUFFIX = ".aiuq"
 RESULT = "result.json"
@@ -112,19 +111,14 @@ def _write(parent: Path, source: Path, result: Record, files: Mapping[str, bytes
     return stored
 
 
-def publish(result: Record, source: Path, settings: Output, files: Mapping[str, bytes] | None = None) -> Record:
+def store_result(result: Record, source: Path, out: Path | None, files: Mapping[str, bytes]) -> Record:
     """The result as stored. Beside an input whose folder is read-only means in the working folder."""
     source = absolute(source)
-    if (out := settings.out) is None:
+    if out is None:
         out = next(folder for folder in source.parents if folder.is_dir())
         out = out if os.access(out, os.W_OK) else Path.cwd()
     try:
-        stored = _write(out, source, result, files or {})
-        if settings.report:
-            from aiuq_cli.report.page import write_report
-
-            write_report(stored)
-        return stored
+        return _write(out, source, result, files)
     except OSError as error:
         raise AiuqError(f"Cannot write the result under {out}: {error.strerror}. Give another --out.") from error
 

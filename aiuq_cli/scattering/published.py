@@ -23,6 +23,7 @@ from aiuq_cli.scattering.start import start_of
 from aiuq_cli.scattering.survey import QRange, Span
 
 SEGMENT = 512  # a longer video is taken in segments, as in the default method
+SCOUTS = 40  # rings that find the start for all the others
 TOLERANCE = 2e-5  # for each mode: the last step is then under a tenth of a standard error for 250 particles
 
 
@@ -44,16 +45,18 @@ def fit_published(problem: Problem, q_range: QRange, threads: int = 1) -> Publis
     rings, (setup, start) = problem.rings_in(span), start_of(problem, span)
     lower, upper = np.r_[setup.lower[:count], 1e-6], np.r_[setup.upper[:count], 1e6]
     q, width, modes = rings.edges.mean(axis=1), np.diff(rings.edges)[0], rings.series.sum() / 2
-    likelihood = Likelihood(rings, problem.model, 0.0, setup.wavevectors, setup.noise_basis, amplitude_from_power=True)
 
-    def best(shift: int, start: Array) -> Point:
-        moved = Wavevectors(np.maximum(q + shift * width, width / 100) ** 2, np.full(len(q), 1e-12))
-        optimum = maximise(replace(likelihood, wavevectors=moved), start, lower, upper, TOLERANCE * modes)
-        if not optimum.converged:
+    def best(start: Array, shift: int = 0, every: int = 1) -> Point:
+        moved = Wavevectors(np.maximum(q + shift * width, width / 100)[::every] ** 2, np.full(len(q[::every]), 1e-12))
+        some, noise = rings if every == 1 else rings[::every], setup.noise_basis[::every]
+        likelihood = Likelihood(some, problem.model, 0.0, moved, noise, amplitude_from_power=True)
+        optimum = maximise(likelihood, start, lower, upper, TOLERANCE * modes / every)
+        if not optimum.converged and every == 1:
             raise FitError("The published method did not converge on this video. Try the default method.")
         return replace(optimum.point, x=optimum.point.x + bounded_step(optimum.point, lower, upper, RIDGE))
 
-    point = best(0, start[: count + 1])
-    refits = np.array(list(threaded_map(lambda shift: best(shift, point.x).x[:count], (-1, 1), threads)))
+    start = start[: count + 1]
+    point = best(best(start, every=len(q) // SCOUTS).x if len(q) > 2 * SCOUTS else start)
+    refits = np.array(list(threaded_map(lambda shift: best(point.x, shift).x[:count], (-1, 1), threads)))
     covariance = np.linalg.inv(point.information + RIDGE * np.eye(count + 1))[:count, :count]
     return PublishedFit(span, point.x[:count], refits, covariance * modes)
