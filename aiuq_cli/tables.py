@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -95,7 +96,7 @@ def column_key(name: str) -> str:
 
 def split_unit(name: str) -> tuple[str, str]:
     """'Pixel size (um)' is a name and a unit."""
-    found = re.fullmatch(r"(.+?)\s*[(\[](.+)[)\]]", name)
+    found = re.fullmatch(r"(.+?)\s*[(\[](.+)[)\]]", unicodedata.normalize("NFKC", name))
     return (found[1], found[2]) if found else (name, "")
 
 
@@ -129,7 +130,8 @@ def _find_header(text: str, is_header: Callable[[list[str], list[Row]], bool]) -
             continue
         place = next((place for place, row in enumerate(head) if is_header(row.cells, head[place + 1 :])), None)
         if place is not None:
-            found.append((len(head[place].cells), -place, -SEPARATORS.index(separator), separator, place))
+            unsplit = any(mark in cell for cell in head[place].cells for mark in ";\t")  # as decimal commas leave it
+            found.append((not unsplit, len(head[place].cells), -place, -SEPARATORS.index(separator), separator, place))
     return max(found)[-2:] if found else None
 
 

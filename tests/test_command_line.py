@@ -53,7 +53,7 @@ def test_it_runs_with_no_environment_or_home(cli, video_file, tmp_path):
 
 
 def test_results_go_to_the_working_folder_if_the_datas_is_read_only(video_file, tmp_path, monkeypatch):
-    from aiuq_cli.pipeline.store import publish
+    from aiuq_cli.report.publishing import publish
     from aiuq_cli.settings.schema import Output
 
     result = aiuq.fit(video_file).record

@@ -138,10 +138,12 @@ def test_a_masked_video_gives_images_and_reruns_from_its_record(cli, video_file,
     assert (again["factors"], again["stages"]["components"]) == (result["factors"], "reused")
 
 
-@pytest.mark.parametrize("head", ["", "a,b,c\n", "A test\n\na,b,c\n", "0,1,2\n"])
-def test_a_table_may_have_any_header_or_none(tmp_path, head):
+@pytest.mark.parametrize("marks", [",.", ";,"])
+@pytest.mark.parametrize("head", ["", "a,b,c\n", "A test\n\na,b,c,remarks\n", "0,1,2\n"])
+def test_a_table_may_have_any_header_or_none(tmp_path, head, marks):
     rows = autoregressive(np.random.default_rng(0), 30)
-    (tmp_path / "a.csv").write_text(head + "\n".join(",".join(map(str, row)) for row in rows))
+    text = head + "\n".join(",".join(map(str, row)) + ",fine" * ("remarks" in head) for row in rows)
+    (tmp_path / "a.csv").write_text(text.translate(str.maketrans(",.", marks)))
     assert eigenvalues(aiuq.decompose(tmp_path / "a.csv", rank=3)) == pytest.approx(exact_dmd(rows, 3))
 
 

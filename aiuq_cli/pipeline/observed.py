@@ -100,12 +100,17 @@ def _from_table(path: Path, settings: DecomposeSettings) -> Observed:
     named = (place for name in TIME_COLUMNS if (place := table.find(name)) is not None)
     time = _column(table, settings.time) if settings.time else next(named, None)
     others = [place for place, heading in enumerate(table.header) if heading and place != time]
+    others = [place for place in others if any(is_number(row.cells[place]) for row in table.rows)]  # not remarks
+    if not others:
+        raise InputError(f"{path} has no series of numbers beside its times.")
     places = [_column(table, name) for name in settings.columns] if settings.columns else others
     values = np.array([table.numbers(place) for place in places]).reshape(len(places), len(table.rows)).T
     found = replace(_from_array(values, settings), names=[table.header[place] for place in places])
     if time is None:
         return found
     times, (name, unit) = np.array(table.numbers(time)), split_unit(table.header[time])
+    if np.isnan(times).any():
+        raise InputError(f"{path}, line {table.rows[int(np.isnan(times).argmax())].line}: the row has no time.")
     factor = unit_factor(unit or name.rpartition("_")[2], TIMES_S)
     if not factor and isinstance(settings.frame_interval, float):
         factor = settings.frame_interval / np.median(np.abs(np.diff(times)))
@@ -133,8 +138,8 @@ def observe_table(source: Path | Array, settings: DecomposeSettings) -> Observed
         if source.ndim not in (1, 2):
             return None
         found = _from_array(source, settings)
-    if np.isinf(found.values).any() or np.isnan(found.times).any():
-        raise InputError("The data hold an infinite value, or a row has no time.")
+    if np.isinf(found.values).any():
+        raise InputError("The data hold an infinite value.")
     chosen = found.times.argsort(kind="stable")[slice(*settings.frames or (None,))]
     if len(chosen) < len(found.times) or (np.diff(chosen) < 0).any():
         found = replace(found, values=found.values[chosen], times=found.times[chosen])
