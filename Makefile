@@ -8,7 +8,7 @@ run: $(READY)  ## Fit a sample video
 	$(BIN)/aiuq fit sample_data/gel.tif --model fbm
 
 test: $(READY)  ## Run the tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)  ## Check style and types
 	$(BIN)/ruff check .

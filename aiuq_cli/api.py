@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from aiuq_cli.analyses.comparing import compare_models
+from aiuq_cli.analyses.fitting import fit_video
+from aiuq_cli.analyses.joint import fit_videos
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline import store
-from aiuq_cli.pipeline.comparing import compare_models
-from aiuq_cli.pipeline.fitting import fit_video
-from aiuq_cli.pipeline.joint import fit_videos
 from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.report.publishing import publish
 from aiuq_cli.report.terminal import result_lines
@@ -142,7 +142,7 @@ def compare(video: Source, **options: Any) -> Result:
 
 def sample(video: Source, model: str | None = None, **options: Any) -> Result:
     """The posterior, as `fit` takes its arguments. With `out`, the chains are kept."""
-    from aiuq_cli.pipeline.sampling import sample_video
+    from aiuq_cli.analyses.sampling import sample_video
 
     source = _source(video)
     settings = _settings(SampleSettings, {"model": model} | _caching(source, options))
@@ -155,7 +155,7 @@ def calibrate(
     table: str | os.PathLike[str] | Mapping[str, Array], model: str | Callable[..., Any] | None = None, **options: Any
 ) -> Result:
     """Fit a formula or a function to a CSV file, or to columns by name."""
-    from aiuq_cli.pipeline.calibrating import calibrate_table
+    from aiuq_cli.analyses.calibrating import calibrate_table
 
     source = Path(table) if isinstance(table, str | os.PathLike) else table
     settings = _settings(CalibrateSettings, {"model": model} | options)
@@ -166,7 +166,7 @@ def calibrate(
 
 def decompose(data: Source, method: str | None = None, **options: Any) -> Result:
     """Latent factors of a video, or of a table or array with a row for each time. With `out`, the images are kept."""
-    from aiuq_cli.pipeline.decomposing import decompose_data
+    from aiuq_cli.analyses.decomposing import decompose_data
 
     source = _source(data)
     settings = _settings(DecomposeSettings, {"method": method} | _caching(source, options))

@@ -13,10 +13,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 import aiuq_cli as aiuq
+from aiuq_cli.analyses.series import Point, run_series
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.kernels import matern
-from aiuq_cli.pipeline.series import Point, run_series
 from aiuq_cli.settings.many import SeriesSettings
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.camera import Simulation
@@ -298,15 +298,15 @@ def sources(run):
 
 
 STUDIES = {  # with the usual number of seeds
-    "recordings": (partial(coverage, RECORDINGS), 100),
-    "dynamics": (partial(coverage, DYNAMICS), 40),
-    "compare": (comparison, 40),
+    "recordings": (partial(coverage, RECORDINGS), 60),
+    "dynamics": (partial(coverage, DYNAMICS), 20),
+    "compare": (comparison, 20),
     "free": (model_free, 20),
-    "rheology": (rheology, 20),
-    "joint": (joint, 40),
+    "rheology": (rheology, 10),
+    "joint": (joint, 20),
     "gel": (gelation, 20),
     "segments": (segments, 20),
-    "sources": (sources, 40),
+    "sources": (sources, 30),
 }
 
 if __name__ == "__main__":

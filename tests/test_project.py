@@ -18,6 +18,7 @@ LAYERS = [
     "__init__ __main__ commands api",
     "batch",
     "report",
+    "analyses",
     "pipeline",
     "video simulation tables",
     "scattering calibration latent rheology gelation",

@@ -12,7 +12,7 @@ import tifffile
 from tifffile import TiffWriter, imwrite
 
 from aiuq_cli import InputError, UsageError
-from aiuq_cli.pipeline.info import video_info
+from aiuq_cli.analyses.info import video_info
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.video.video import open_video
 

@@ -84,7 +84,7 @@ def earlier_rows(out: Path) -> Iterator[Row]:
 
 
 def _fit(job: Job, fit: FitSettings, out: Path) -> Row:
-    from aiuq_cli.pipeline.fitting import fit_video
+    from aiuq_cli.analyses.fitting import fit_video
     from aiuq_cli.pipeline.stages import opened
 
     with opened(job.video, fit) as pipeline:

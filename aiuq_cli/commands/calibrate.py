@@ -13,7 +13,7 @@ def command(
     call: Call[CalibrateSettings],
 ) -> None:
     """For example: aiuq calibrate growth.csv --model 'a*x/(b+x)' --y y --start a=0.1 --start b=50"""
-    from aiuq_cli.pipeline.calibrating import calibrate_table
+    from aiuq_cli.analyses.calibrating import calibrate_table
 
     settings = call.settings
     with call.progress() as progress:

@@ -8,7 +8,7 @@ COLUMNS = ("model", "bic", "aic", "effective_parameters", "prediction_error")
 @with_settings(CompareSettings)
 def command(video: VideoPath, call: Call[CompareSettings]) -> None:
     """The best model has the lowest BIC. A lead of more than 6 is strong evidence."""
-    from aiuq_cli.pipeline.comparing import compare_models
+    from aiuq_cli.analyses.comparing import compare_models
     from aiuq_cli.pipeline.stages import opened
 
     settings = call.settings

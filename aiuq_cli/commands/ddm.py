@@ -5,7 +5,7 @@ from aiuq_cli.settings.schema import DdmSettings
 @with_settings(DdmSettings)
 def command(video: VideoPath, call: Call[DdmSettings]) -> None:
     """Writes structure_function.csv, isf.csv, rings.csv and ddm.h5."""
-    from aiuq_cli.pipeline.ddm import classical_ddm
+    from aiuq_cli.analyses.ddm import classical_ddm
     from aiuq_cli.pipeline.stages import opened
 
     settings = call.settings

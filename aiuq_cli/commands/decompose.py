@@ -13,7 +13,7 @@ def command(
     call: Call[DecomposeSettings],
 ) -> None:
     """dmd finds frequencies and decay rates, and gppca finds smooth factors. Both write decomposition.h5."""
-    from aiuq_cli.pipeline.decomposing import decompose_data
+    from aiuq_cli.analyses.decomposing import decompose_data
 
     settings = call.settings
     with call.progress() as progress:

@@ -8,7 +8,7 @@ from aiuq_cli.settings.schema import FitSettings
 
 
 def fit_one(video: Path, call: Call[Any], expected_digest: str | None = None) -> None:
-    from aiuq_cli.pipeline.fitting import fit_video
+    from aiuq_cli.analyses.fitting import fit_video
     from aiuq_cli.pipeline.stages import opened
 
     settings = call.settle(FitSettings)
@@ -22,7 +22,7 @@ def fit_one(video: Path, call: Call[Any], expected_digest: str | None = None) ->
 
 
 def fit_jointly(parts: list[tuple[Path, FitSettings]], call: Call[Any]) -> None:
-    from aiuq_cli.pipeline.joint import fit_videos
+    from aiuq_cli.analyses.joint import fit_videos
 
     with call.progress() as progress:
         result = fit_videos(parts, progress)

@@ -45,7 +45,7 @@ def _lines(info: dict[str, Any]) -> Iterator[str]:
 @with_settings(AnalysisSettings)
 def command(video: VideoPath, call: Call[AnalysisSettings]) -> None:
     """No pixels are analysed, and nothing is written."""
-    from aiuq_cli.pipeline.info import video_info
+    from aiuq_cli.analyses.info import video_info
 
     info = video_info(video, call.settings)
     call.show(info, _lines(info))

@@ -5,7 +5,7 @@ from aiuq_cli.settings.inference import SampleSettings
 @with_settings(SampleSettings)
 def command(video: VideoPath, call: Call[SampleSettings]) -> None:
     """The intervals are credible intervals. The chains go to chains.nc, which ArviZ opens."""
-    from aiuq_cli.pipeline.sampling import sample_video
+    from aiuq_cli.analyses.sampling import sample_video
     from aiuq_cli.pipeline.stages import opened
 
     settings = call.settings

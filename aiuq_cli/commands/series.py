@@ -18,8 +18,8 @@ def command(
     call: Call[SeriesSettings] = ...,  # type: ignore[assignment]
 ) -> None:
     """Give one video and --window, several and --times, or a --sheet with a column named time."""
+    from aiuq_cli.analyses.series import Point, run_series, series_csv, windows
     from aiuq_cli.batch.sheet import read_sheet
-    from aiuq_cli.pipeline.series import Point, run_series, series_csv, windows
 
     settings, videos, unit = call.settings, videos or [], "s"
     if settings.sheet and not (settings.window or settings.times):

@@ -6,12 +6,12 @@ import contextlib
 
 import numpy as np
 
+from aiuq_cli.analyses.fitting import DefaultFit, Fitted, describe
+from aiuq_cli.analyses.summary import plain
 from aiuq_cli.errors import FitError
 from aiuq_cli.models.catalogue import MODELS
-from aiuq_cli.pipeline.fitting import DefaultFit, Fitted, describe
 from aiuq_cli.pipeline.record import Record, result_record
 from aiuq_cli.pipeline.stages import Pipeline
-from aiuq_cli.pipeline.summary import plain
 from aiuq_cli.scattering.comparison import evidence
 from aiuq_cli.scattering.fit import Fit, fit_like
 from aiuq_cli.scattering.rings import SEGMENT

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from aiuq_cli.analyses.fitting import fit_video
+from aiuq_cli.analyses.summary import plain
 from aiuq_cli.errors import FitError, InputError, UsageError
 from aiuq_cli.files import absolute, csv_bytes
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import t_critical
-from aiuq_cli.pipeline.fitting import fit_video
 from aiuq_cli.pipeline.record import Progress, Record, stamped
 from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.pipeline.store import ENDS
-from aiuq_cli.pipeline.summary import plain
 from aiuq_cli.settings.fields import FrameRange
 from aiuq_cli.settings.many import Series, SeriesSettings
 from aiuq_cli.settings.schema import RECORDED, FitSettings

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from aiuq_cli.analyses import details
+from aiuq_cli.analyses.material import material, require_calibration
+from aiuq_cli.analyses.summary import Summary, plain
 from aiuq_cli.errors import FitError, UsageError
 from aiuq_cli.formula import expression_of, is_python
 from aiuq_cli.models.anisotropic import anisotropic
@@ -17,11 +20,8 @@ from aiuq_cli.models.free import free_model
 from aiuq_cli.models.model import Model
 from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.uncertainty import Uncertainty
-from aiuq_cli.pipeline import details
-from aiuq_cli.pipeline.material import material, require_calibration
 from aiuq_cli.pipeline.record import Record, packed_thumbnail, result_record
 from aiuq_cli.pipeline.stages import Pipeline, Recipe, Reduction, Stage
-from aiuq_cli.pipeline.summary import Summary, plain
 from aiuq_cli.scattering import published
 from aiuq_cli.scattering.classical import fit_each_ring, structure_function
 from aiuq_cli.scattering.diagnostics import fit_notices

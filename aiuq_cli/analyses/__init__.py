@@ -1,0 +1,1 @@
+"""What each command computes: from settings and an input to the plain data of a result."""
