@@ -186,7 +186,7 @@ def _segment(value: object) -> int:
 EXACT = 8_000_000  # a segment longer than any video
 NAMED = BeforeValidator(_parameter_values)
 LISTED = BeforeValidator(listed)
-_AS_TEXT = PlainSerializer(str)
+_AS_TEXT = PlainSerializer(lambda value: f"{value!s}")
 
 Number = Annotated[float, BeforeValidator(_number)]
 Amount = Annotated[Number, Field(ge=0)]
