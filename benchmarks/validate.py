@@ -58,6 +58,10 @@ RECORDINGS = {  # the process, the scene, and options of the fit
 }
 NO_BACKGROUND = {"stuck": 0, "uneven_light": 0}
 AXES = {"sigma2_major": 2.0, "sigma2_minor": 0.5, "angle": 30.0}
+TRANSPORT = {
+    "flow": (("flow", {"sigma2": 1.5, "velocity_x": 0.8, "velocity_y": -0.3}), LAB, {}),
+    "confocal": (("confocal", {"sigma2": 1.5, "axial_time": 10.0}), LAB | {"particles": 100}, {}),
+}
 DYNAMICS = {
     "stretched": (("stretched", {"sigma2": 1.5, "beta": 0.7}), CROWD, {}),
     "two_populations": (("two_populations", {"sigma2_fast": 4.0, "sigma2_slow": 0.4, "fast_share": 0.6}), CROWD, {}),
@@ -68,8 +72,6 @@ DYNAMICS = {
         {"background": "none"},
     ),
     "swimmers": (("swimmers", {"sigma2": 0.3, "speed": 1.5, "speed_spread": 0.3, "motile_share": 0.6}), CROWD, {}),
-    "flow": (("flow", {"sigma2": 1.5, "velocity_x": 0.8, "velocity_y": -0.3}), LAB, {}),
-    "confocal": (("confocal", {"sigma2": 1.5, "axial_time": 10.0}), LAB | {"particles": 100}, {}),
     "4:1 at 30 degrees": (("bm", AXES), LAB | {"size": 256, "anisotropy": "free"}, {"anisotropy": "free"}),
     "axes": (
         ("fbm", {"sigma2_x": 0.5, "alpha_x": 1.0, "sigma2_y": 2.0, "alpha_y": 0.6}),
@@ -129,7 +131,7 @@ def coverage(cases, run):
 
 
 def best_model(process, scene, seed):
-    return aiuq.compare(simulated(process, scene, seed), **UNITS)["best"]
+    return aiuq.compare(simulated(process, scene, seed), models="bm,fbm,ou", **UNITS)["best"]
 
 
 def comparison(run):
@@ -300,7 +302,8 @@ def sources(run):
 STUDIES = {  # with the usual number of seeds
     "recordings": (partial(coverage, RECORDINGS), 60),
     "dynamics": (partial(coverage, DYNAMICS), 20),
-    "compare": (comparison, 20),
+    "transport": (partial(coverage, TRANSPORT), 100),
+    "compare": (comparison, 60),
     "free": (model_free, 20),
     "rheology": (rheology, 10),
     "joint": (joint, 20),

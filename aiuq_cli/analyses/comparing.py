@@ -13,7 +13,7 @@ from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.pipeline.record import Record, result_record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.scattering.comparison import evidence
-from aiuq_cli.scattering.fit import Fit, fit_like
+from aiuq_cli.scattering.fit import Fit, effective_particles, fit_like
 from aiuq_cli.scattering.rings import SEGMENT
 from aiuq_cli.settings.schema import Candidates, CompareSettings, FitSettings, Method, Scales, Selection
 
@@ -50,7 +50,9 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
         for part in ((0, TRAINING), (TRAINING, 1))
     )
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
-    discount = min(fits.values(), key=lambda fit: -fit.sandwich.point.value).sandwich.discount
+    likeliest = max(fits, key=lambda name: fits[name].sandwich.point.value)
+    discount = fits[likeliest].sandwich.discount
+    particles = effective_particles(stages[likeliest].problem(follows), fits[likeliest])
     frames, rows = len(first.problem(follows).rings.frames), list[Record]()
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))
@@ -62,7 +64,7 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
             {
                 "model": name,
                 "aic": (one.deviance + 2 * one.complexity) / discount,
-                "bic": (one.deviance + np.log(frames) * one.complexity) / discount,
+                "bic": (one.deviance + np.log(frames * particles) * one.complexity) / discount,
                 "effective_parameters": one.complexity / discount,
                 "prediction_error": one.prediction_error,
                 **{key: described[key] for key in ("parameters", "msd", "warnings") if key in described},

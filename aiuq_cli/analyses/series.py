@@ -93,6 +93,7 @@ def _gel_point(method: str, fits: Sequence[tuple[float, Record]], level: float, 
         times, rho = np.array(known).reshape(-1, 2).T
         found = gelation.logistic_gel_point(times, rho, level)
     else:
+        fits = [(time, fit) for time, fit in fits if len(_curve(fit)[0]) > 1]
         curves = [_curve(fit) for _, fit in fits]
         found = gelation.superposition_gel_point(np.array([time for time, _ in fits]), curves, level)
         found.details["curves"] = [{"lag": np.exp(lag), "msd": np.exp(msd)} for lag, msd, _ in curves]

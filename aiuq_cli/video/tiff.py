@@ -121,6 +121,8 @@ def _layout(path: Path, file: tifffile.TiffFile, selection: Selection) -> _Layou
         return _page_by_page(path)
     if series[0].kind in ("shaped", "imagej") and errors and len(series) == 1:
         return _page_by_page(path)
+    if series[0].kind in ("generic", "uniform", "imagej") and series[0].size < declared * key.size:
+        return _page_by_page(path)
     names = [one.name for one in series]
     images = {name if name and names.count(name) == 1 else str(number): number for number, name in enumerate(names)}
     wanted = selection.image
