@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from aiuq_cli.analyses.calibration_setup import SHOWN_ROWS, Setup, spread_over
+from aiuq_cli.analyses.calibration_setup import SHOWN_ROWS, Setup
 from aiuq_cli.analyses.chains import chains_netcdf, sampler_of, sampling_record
 from aiuq_cli.analyses.summary import plain
 from aiuq_cli.analyses.tabulated import Data, Tabulated, forward_of, tabulate
@@ -17,7 +17,7 @@ from aiuq_cli.calibration.bands import Linearised, Sampled
 from aiuq_cli.calibration.imperfect import Imperfect, fit_in_two_steps, fit_jointly, sample_imperfect
 from aiuq_cli.calibration.posterior import Prior, sample_posterior
 from aiuq_cli.calibration.sensitivity import global_sensitivity
-from aiuq_cli.calibration.study import Estimate, fit_least_squares
+from aiuq_cli.calibration.study import Estimate, fit_least_squares, spread_over
 from aiuq_cli.files import columns_csv
 from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array

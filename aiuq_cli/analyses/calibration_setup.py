@@ -14,7 +14,7 @@ from aiuq_cli.calibration.emulator import Emulator
 from aiuq_cli.calibration.forward import Columns, Forward
 from aiuq_cli.calibration.imperfect import Search
 from aiuq_cli.calibration.sensitivity import design
-from aiuq_cli.calibration.study import Response, Study
+from aiuq_cli.calibration.study import Response, Study, spread_over
 from aiuq_cli.errors import FitError, InputError, UsageError
 from aiuq_cli.formula import parse_formula
 from aiuq_cli.numerics.arrays import Array
@@ -24,10 +24,6 @@ GRID = 200  # points of a prediction along one input
 SHOWN_ROWS = 2000
 L2_POINTS = 1024
 MAX_DENSE_ROWS = 3000
-
-
-def spread_over(count: int, most: int) -> Array:
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
 @dataclass(frozen=True)

@@ -133,9 +133,8 @@ def tabulate(data: Data, needed: list[str], settings: CalibrateSettings) -> Tabu
     errors = np.array([sheet.values(text) for text in settings.sd]) if settings.sd else np.ones_like(observed)
     sheet.require(np.sum(errors <= 0, axis=0) == 0, "--sd must be above zero")
     observed[np.isnan(errors)] = np.nan
-    labels = np.array(
-        [row.cells[sheet.place(settings.source)] if settings.source else "all" for row in sheet.table.rows], str
-    )
+    by_source = sheet.place(settings.source) if settings.source else None
+    labels = np.array(["all" if by_source is None else row.cells[by_source] for row in sheet.table.rows], str)
     kept = ~(np.isnan(observed).all(axis=0) | np.isnan(sum(columns.values())) | (labels == ""))
     if not kept.any(axis=0) or np.isnan(observed[:, kept]).all(axis=1).any():
         raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 from aiuq_cli.calibration.discrepancy import Discrepancy
 from aiuq_cli.calibration.imperfect import Imperfect, ImperfectPosterior, Search
 from aiuq_cli.calibration.posterior import Posterior
-from aiuq_cli.calibration.study import Estimate, Response, Study, in_batches
+from aiuq_cli.calibration.study import Estimate, Response, Study, in_batches, spread_over
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.numerics.uncertainty import Bounds, central, variances
@@ -75,7 +75,7 @@ class Sampled:
 
     def _spread(self, draws: Array, most: int) -> Array:
         flat = draws.reshape(-1, draws.shape[-1])
-        return flat[np.linspace(0, len(flat) - 1, min(most, len(flat))).astype(int)]
+        return flat[spread_over(len(flat), most)]
 
     def of(self, response: Response) -> Bounds:
         return central(in_batches(response, self._spread(self.posterior.thetas, 5 * DRAWS)), self.level)

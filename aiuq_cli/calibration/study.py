@@ -17,6 +17,11 @@ BATCH_VALUES = 2_000_000
 Response = Callable[[Array], Array]  # (set, parameter) to (set, value)
 
 
+def spread_over(count: int, most: int) -> Array:
+    """At most `most` evenly spread places among `count`."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
 def in_batches(response: Response, thetas: Array) -> Array:
     first = response(thetas[:1])
     size = int(np.clip(BATCH_VALUES // first.shape[1], 1, 512))
