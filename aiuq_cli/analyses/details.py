@@ -12,11 +12,12 @@ from aiuq_cli.numerics.uncertainty import Uncertainty, jacobian
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.scattering.checks import ring_rates
 from aiuq_cli.scattering.covariance import exposure_from_blur
+from aiuq_cli.scattering.drift import DRIFT_BATCHES
 from aiuq_cli.scattering.fit import Fit
 from aiuq_cli.scattering.likelihood import BATCHES
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.scale import Scale
-from aiuq_cli.scattering.survey import DRIFT_BATCHES, Span, Survey
+from aiuq_cli.scattering.survey import Span, Survey
 
 
 def velocity(survey: Survey, scale: Scale, level: float) -> dict[str, Record]:

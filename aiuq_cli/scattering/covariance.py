@@ -86,11 +86,11 @@ class Wavevectors:
             q2, np.maximum(variance / (rings.q2 * q2), 1e-12), np.clip(rings.angular_variance * twist, -0.2, 0.2)
         )
 
-    def decay(self, msd: Array, escape: Array | float = 0.0) -> tuple[Array, Array]:
+    def decay(self, msd: Array) -> tuple[Array, Array]:
         """1 − f, and its derivative with respect to the MSD, for an MSD shaped (..., ring or 1, time)."""
         rate, dispersion = self.q2[:, None] / 4, self.dispersion[:, None]
         growth = (rate * dispersion) * msd
-        decay = -np.expm1(np.log1p(growth) / -dispersion - escape)
+        decay = -np.expm1(np.log1p(growth) / -dispersion)
         return decay, (1 - decay) * rate / (1 + growth)
 
     def average(self, isf: Callable[[Array], Array]) -> Array:
@@ -126,25 +126,27 @@ def recorded_decay(
     stepped = complex_steps(theta)
     values = model.values(stepped[: len(model.parameters)])
     times = shutter.times(exposure_from_blur(model, values, stepped[-1]) if exposure is None else exposure)
-    escape = rings.spread * (rings.speed * shutter.lag) ** 2 / 2  # drift carries the sample out of the window
     if isf := model.isf:
-        decays = shutter.average(1 - np.exp(-escape) * wavevectors.average(lambda q: isf(q, times, **values)))
-        return decays[0].real, decays.imag / STEP
-    msds = (
-        _directed_msds(model.axes, values, times, rings, wavevectors.turn) if model.axes else [model.msd(times, values)]
-    )
-    parts = [wavevectors.decay(msd[0].real, escape) for msd in msds]
-    decay = sum(shutter.average(part) for part, _ in parts)
-    slopes = sum(shutter.average(slope * msd.imag) for (_, slope), msd in zip(parts, msds, strict=True))
-    return np.divide(decay, len(msds)), np.divide(slopes, len(msds) * STEP)
+        decays = shutter.average(1 - wavevectors.average(lambda q: isf(q, times, **values)))
+        decay, slopes = decays[0].real, decays.imag / STEP
+    else:
+        axes, turn = model.axes, wavevectors.turn
+        msds = _directed_msds(axes, values, times, rings, turn) if axes else [model.msd(times, values)]
+        parts = [(*wavevectors.decay(msd[0].real), msd.imag / STEP) for msd in msds]
+        decay = np.mean([shutter.average(part) for part, _, _ in parts], axis=0)
+        slopes = np.mean([shutter.average(by_msd * change) for _, by_msd, change in parts], axis=0)
+    seen = rings.overlap.take(np.arange(decay.shape[1]), mode="clip")
+    return 1 - seen + seen * decay, seen * slopes
 
 
-def series_covariance(decay: Array, coupling: Array | None, constant: float) -> Array:
-    """The autocovariance of the series, one lag shorter, when that of a mode is `constant` − decay.
+def series_covariance(decay: Array, coupling: Array | None, constant: float, lead: Array) -> Array:
+    """The autocovariance of the series, one lag shorter, when that of a mode is c = `constant` − decay.
 
-    Differences of frames, turned to follow a drift v, have 2c_k − cos(q·v) (c_{k+1} + c_{k−1}).
+    Differences of frames, turned to follow a drift v, have 2c_k − cos(q·v) (c_{k+1} + c_{k−1}). A sample that
+    runs ahead of v adds `lead` × ((k + 1) c_{k+1} − (k − 1) c_{k−1}), where `lead` is the fall of that cosine.
     """
     if coupling is None:
         return constant - decay[..., :-1]
-    neighbours = decay[..., 1:] + np.concatenate([decay[..., 1:2], decay[..., :-2]], axis=-1)
-    return 2 * constant * (1 - coupling[:, None]) + coupling[:, None] * neighbours - 2 * decay[..., :-1]
+    later, earlier = decay[..., 1:], np.concatenate([decay[..., 1:2], decay[..., :-2]], axis=-1)
+    level, tilt = (coupling - lead)[:, None], np.outer(lead, np.arange(later.shape[-1]))
+    return 2 * constant * (1 - level) + (level - tilt) * later + (level + tilt) * earlier - 2 * decay[..., :-1]

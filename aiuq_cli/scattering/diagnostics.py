@@ -9,7 +9,7 @@ import numpy as np
 from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering import checks
-from aiuq_cli.scattering.fit import Fit, effective_particles
+from aiuq_cli.scattering.fit import Fit, barely_rearranges, effective_particles
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES
 from aiuq_cli.scattering.scale import Scale
@@ -89,15 +89,14 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
 
 def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     likelihood = fit.setup.likelihood(problem)
-    decay, typical = likelihood.decay(fit.estimate)[0], problem.survey.middle(likelihood.rings.ring)
+    decay = likelihood.decay(fit.estimate)[0]
     if decay[0, 1] - decay[0, 0] > 0.5 * (1 - decay[0, 0]):
         yield Notice(
             "too_fast",
             "Even the largest scales lose half their correlation in one frame; raise the frame rate, or lower"
             " the magnification.",
         )
-    longest = min(len(problem.rings.frames) // 2, decay.shape[1] - 1)
-    if decay[typical, longest] < 0.3 and likelihood.rings.coupling is not None:
+    if barely_rearranges(problem, likelihood, fit.estimate):
         yield Notice(
             "too_slow",
             "The sample barely rearranges during the video, so contrast and motion are hard to tell apart; record for"

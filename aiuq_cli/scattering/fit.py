@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 
 from aiuq_cli.errors import FitError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Optimum, maximise
+from aiuq_cli.numerics.scoring import Optimum, Point, maximise
 from aiuq_cli.scattering.checks import outer_rings
 from aiuq_cli.scattering.covariance import Wavevectors
 from aiuq_cli.scattering.likelihood import Likelihood, RingPoint, hat_functions
@@ -21,10 +21,12 @@ from aiuq_cli.scattering.survey import QRange, Span
 
 AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
+REARRANGED = 0.3  # 1 − f of a typical ring, over half the video
+DRIFT_REACH = 6.0  # standard errors
 NOISE_KNOTS = 6
 MAX_NOISE_MEMORY = 0.9
-BLUR_WEIGHT = 0.5  # of the fit with blur, while the blur is within chance of zero
-BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that weight rises to one
+BLUR_SHARE = 0.55  # of the fitted blur that the estimate assumes, while it is within chance of zero
+BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that share rises to one
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 STIFFNESSES = 4.0 ** np.arange(6)  # of a free curve's prior
 SMOOTHING = 2.0  # log-likelihood for each effective parameter: twice Akaike's, which overfits one time in five
@@ -36,7 +38,7 @@ Climbed = tuple[Setup, Sandwich]
 class Fit:
     setup: Setup
     sandwich: Sandwich  # at the maximum
-    estimate: Array  # see _averaged_over_blur
+    estimate: Array  # see _with_cautious_blur
 
 
 def _amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:
@@ -67,8 +69,27 @@ def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> C
     x = optimum.point.x
     free = (setup.lower < x) & (x < setup.upper)
     free[: likelihood.shared] = True
+    free[-len(likelihood.rings.q) :] |= (x >= setup.upper)[-len(likelihood.rings.q) :]  # a ceiling does not measure A
     sandwich = Sandwich.at(likelihood, x, free)
     return (setup, sandwich) if optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount else None
+
+
+def barely_rearranges(problem: Problem, likelihood: Likelihood, x: Array) -> bool:
+    """Then frame differences give the product of A and the MSD, but hardly either alone."""
+    decay = likelihood.decay(x)[0][problem.survey.middle(likelihood.rings.ring)]
+    return likelihood.rings.coupling is not None and decay[: len(problem.rings.frames) // 2 + 1][-1] < REARRANGED
+
+
+def _with_free_drift(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
+    """Drift changes a frame by A q² v². In a slow sample that all but fixes A, so an error in v matters."""
+    likelihood, x = setup.likelihood(problem), sandwich.point.x
+    rings = likelihood.rings
+    if rings.coupling is None or not barely_rearranges(problem, likelihood, x):
+        return setup, sandwich
+    to_rest = ((1 - rings.coupling) / np.maximum(rings.coupling_error, 1e-300)).min()
+    column = [0, -min(to_rest, DRIFT_REACH), DRIFT_REACH]
+    start, lower, upper = np.insert([x, setup.lower, setup.upper], likelihood.shared, column, axis=1)
+    return climb(problem, replace(setup, free_drift=True, lower=lower, upper=upper), start)
 
 
 def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
@@ -77,7 +98,7 @@ def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> 
     It may be negative, because a codec or a denoiser also holds back small changes from one frame to the next.
     """
     likelihood, x = setup.likelihood(problem), sandwich.point.x
-    q, place, unit = likelihood.rings.q, likelihood.shared, setup.noise_basis
+    q, place, unit = likelihood.rings.q, likelihood.noise_terms.start, setup.noise_basis
     bends = hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
     if len(q) < NOISE_KNOTS:
         return setup, sandwich
@@ -137,7 +158,7 @@ def _with_chosen_smoothness(problem: Problem, setup: Setup, sandwich: Sandwich) 
 
 def _fit_span(problem: Problem, span: Span) -> Climbed | None:
     found = climb(problem, *start_of(problem, span))
-    for refine in (_with_coloured_noise, _with_major_axis_first, _with_chosen_smoothness):
+    for refine in (_with_free_drift, _with_coloured_noise, _with_major_axis_first, _with_chosen_smoothness):
         found = found and (refine(problem, *found) or found)
     return found
 
@@ -146,11 +167,11 @@ def _spans(rings: int, core: int) -> Iterator[Span]:
     yield from ((0, stop) for stop in dict.fromkeys((rings, (rings + core) // 2, core)))
 
 
-def _averaged_over_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich) -> Array:
-    """A weighted mean of the fits with and without blur.
+def _with_cautious_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich) -> Array:
+    """The fit with the blur held at a share of its best value.
 
-    Blur trades off against the shape of the MSD, so fitting it multiplies the error when there is none. The fit
-    with blur takes over as the likelihood ratio comes to favour it. Intervals always allow for any blur.
+    Blur trades off against the shape of the MSD, so fitting it multiplies the error when there is none. The share
+    rises to one as the likelihood ratio comes to favour blur. Intervals always allow for any blur.
     """
     best, place = sandwich.point, likelihood.shared - 1
     if likelihood.exposure is not None or best.x[place] <= setup.lower[place]:
@@ -159,12 +180,15 @@ def _averaged_over_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich
     variance = covariance_of_sum(sandwich.influence(slice(place, place + 1))).item()
     if best.x[place] ** 2 > (3 * BLUR_SHOWN[1]) ** 2 * variance:
         return best.x
-    upper, discount = setup.upper.copy(), max(variance / inverse[place], 1.0)
-    upper[place] = setup.lower[place]
-    start = best.x - np.clip(inverse / inverse[place] * best.x[place], -1, 1)
-    sharp = maximise(likelihood, start, setup.lower, upper, 0.003 * discount).point
+    discount, is_blur = max(variance / inverse[place], 1.0), np.arange(len(best.x)) == place
+
+    def held(start: Array) -> Point:
+        lower, upper = np.where(is_blur, start, [setup.lower, setup.upper])
+        return maximise(likelihood, start, lower, upper, 0.003 * discount).point
+
+    sharp = held(best.x - np.clip(inverse / inverse[place] * (best.x - setup.lower)[place], -1, 1))
     shown = np.sqrt(2 * max(best.value - sharp.value, 0) / discount)
-    return sharp.x + np.interp(shown, BLUR_SHOWN, (BLUR_WEIGHT, 1.0)) * (best.x - sharp.x)
+    return held(sharp.x + np.interp(shown, BLUR_SHOWN, (BLUR_SHARE, 1.0)) * (best.x - sharp.x)).x
 
 
 def effective_particles(problem: Problem, fit: Fit) -> float:
@@ -200,7 +224,7 @@ def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:
         start = own.sandwich.point.x
     setup = replace(leader.setup, lower=lower, upper=upper)
     found = climb(problem, setup, start, remix=False)
-    return found and Fit(*found, _averaged_over_blur(setup.likelihood(problem), *found))
+    return found and Fit(*found, _with_cautious_blur(setup.likelihood(problem), *found))
 
 
 def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
@@ -216,7 +240,7 @@ def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
             check = outer_rings(sandwich, likelihood.rings.ring >= core)
             if check.score > AGREEMENT and check.size > TOLERATED:
                 continue
-        return Fit(setup, sandwich, _averaged_over_blur(likelihood, setup, sandwich))
+        return Fit(setup, sandwich, _with_cautious_blur(likelihood, setup, sandwich))
     raise FitError(
         f"The fit of {problem.model.name} did not converge, so there is no answer. Try a simpler model, or"
         " another --q-range."

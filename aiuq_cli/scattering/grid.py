@@ -13,6 +13,7 @@ from aiuq_cli.numerics.arrays import Array
 
 TAPER = 0.3  # the share of each axis that the Tukey window tapers
 MASK_TAPER = 0.08  # the width of the taper inside a mask's outline, as a share of the shorter side
+OUTLINE = 48  # the fewest samples along each axis of a coarse window
 FIRST_RING = 4  # the window mixes the rings below with the frame's mean
 RELATIVE_RING_WIDTH = 0.08  # wider rings cost less, and this width costs no measurable precision
 
@@ -110,6 +111,27 @@ def make_window(shape: tuple[int, int], mask: Array | None) -> Array:
 
         window *= _raised_cosine(distance_transform_edt(mask) / (MASK_TAPER * min(shape)))
     return window / np.sqrt(np.mean(window**2))
+
+
+def coarse_window(window: Array) -> Array:
+    """Few enough samples to store, and enough to follow the taper."""
+    rows, columns = (max(1, size // OUTLINE) for size in window.shape)
+    return window[rows // 2 :: rows, columns // 2 :: columns].copy()
+
+
+def window_overlap(window: Array, spread: tuple[float, float], shifts: Array) -> Array:
+    """Σ w(r) w(r + shift) / Σ w², for shifts shaped (shift, x and y): how much of a moved sample is still seen.
+
+    The window may be coarse. Each of its axes takes the scale that gives it its `spread`.
+    """
+    power = np.abs(np.fft.fft2(window.astype(float), 2 * np.array(window.shape))).T ** 2
+    power /= power.sum()
+    waves = []
+    for along, variance, shift in zip((power.sum(axis=1), power.sum(axis=0)), spread, shifts.T, strict=True):
+        q = 2 * np.pi * np.fft.fftfreq(len(along))
+        samples = np.minimum(np.abs(shift) * np.sqrt(variance / (along @ q**2)), len(q) / 2)
+        waves.append(np.exp(1j * np.outer(np.copysign(samples, shift), q)))
+    return np.einsum("sy,sy->s", waves[0] @ power, waves[1]).real
 
 
 def window_spread(window: Array, aspect: float, signal: Array, stride: int) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.numerics.uncertainty import Bounds, Function, jacobian, variances
 from aiuq_cli.scattering.checks import BANDS, Check, across_lags, across_rings
 from aiuq_cli.scattering.fit import Fit, effective_particles
-from aiuq_cli.scattering.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood import DRIFT_WEIGHT, Likelihood
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES, covariance_of_sum
 
@@ -69,13 +69,19 @@ class SandwichUncertainty:
             covariance += (between + missed) * np.outer(move, move)
         return covariance
 
+    def _unknown_drift(self) -> Array:
+        """What the error of the survey's velocity passes on."""
+        likelihood = self._likelihood
+        shift = DRIFT_WEIGHT * self.fit.sandwich.inverse_information[: self._count, likelihood.drift_term]
+        return shift @ shift.T
+
     @cached_property
     def widening(self) -> Array:
         """The covariance that chance over time does not show. Where particles differ, those in view are a sample."""
         model, particles = self.problem.model, effective_particles(self.problem, self.fit)
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
-        return self._disagreement() + np.diag(scatter) / particles
+        return self._disagreement() + np.diag(scatter) / particles + self._unknown_drift()
 
     @property
     def covariance(self) -> Array:

@@ -1,6 +1,8 @@
 """The one likelihood: a sum over rings and time segments of Toeplitz Gaussian blocks.
 
 Its argument is x = (model parameters, blur if the exposure is not given, noise terms, log A of each ring).
+With `free_drift`, a drift term comes before the noise. It lets the velocity be off, by a number of the survey's
+standard errors that has a normal prior.
 Noise that is coloured in q may last from frame to frame too, as a codec's does: B ρᵗ. Then ρ precedes its terms.
 """
 
@@ -20,6 +22,7 @@ from aiuq_cli.scattering.covariance import Shutter, Wavevectors, recorded_decay,
 from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
 
 BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
+DRIFT_WEIGHT = 30.0  # of that prior, against a likelihood that overstates the data about as much
 PROBE_LAGS = (1, 3, 9, 27)
 
 
@@ -30,7 +33,7 @@ def hat_functions(places: Array, knots: Array) -> Array:
 
 @dataclass(frozen=True)
 class RingPoint(Point):
-    """A point with each ring's share, in the ring's own coordinates: (shared parameters, ρ, probes, B, log A)."""
+    """A point with each ring's share, in the ring's own coordinates: (shared ones, drift, ρ, probes, B, log A)."""
 
     ring_information: Array  # (ring, a, b)
     jacobian: Array  # (ring, a, entry of x)
@@ -44,6 +47,7 @@ class Likelihood:
     wavevectors: Wavevectors
     noise_basis: Array  # (ring, term): B = noise_basis @ noise terms
     prior_weight: float = 1.0  # of the model's roughness; it offsets how far the likelihood overstates the data
+    free_drift: bool = False
     amplitude_from_power: bool = False  # the published A = |2 × power − B|; x then holds no log A
     probed: bool = False  # adds coordinates that scale the MSD around each of PROBE_LAGS, to test the fit
     informed: bool = True  # False leaves the information at zero, which saves half the time
@@ -58,8 +62,12 @@ class Likelihood:
         return self.noise_basis.shape[1] > 1
 
     @property
+    def drift_term(self) -> slice:
+        return slice(self.shared, self.shared + self.free_drift)
+
+    @property
     def noise_terms(self) -> slice:
-        start = self.shared + self.coloured
+        start = self.drift_term.stop + self.coloured
         return slice(start, start + self.noise_basis.shape[1])
 
     @cached_property
@@ -79,7 +87,7 @@ class Likelihood:
         return recorded_decay(self.model, x[: self.shared], self.exposure, self.rings, self.wavevectors, self._shutter)
 
     def noise_memory(self, x: Array) -> float:
-        return x[self.shared] if self.coloured else 0.0
+        return x[self.drift_term.stop] if self.coloured else 0.0
 
     def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
         """For each kind of segment: the autocovariance, and its derivatives in the rings' coordinates."""
@@ -94,11 +102,14 @@ class Likelihood:
             remaining = np.maximum(1 - decay, 1e-300)
             changes.extend(-amplitude * remaining * np.log(remaining) * bumps)
         changes.append(np.broadcast_to(-(memory**lags) / 4, decay.shape))
-        coupling = self.rings.coupling
-        stack = np.concatenate(
-            [series_covariance(np.array(changes), coupling, 0), [amplitude * series_covariance(decay, coupling, 1)]]
-        )
-        levels = [stack]
+        coupling, error = self.rings.coupling, self.rings.coupling_error
+        lead = x[self.drift_term].sum() * error
+        signal = amplitude * series_covariance(decay, coupling, 1, lead)
+        stack = [*series_covariance(np.array(changes), coupling, 0, lead), signal]
+        if self.free_drift:
+            ahead = amplitude * series_covariance(decay, coupling, 1, lead + error) - signal
+            stack.insert(self.shared, ahead)
+        levels = [np.array(stack)]
         for _ in range(max(part.level for part in self.rings.segments)):
             levels.append(decimate_autocovariance(levels[-1]))
         cut = (levels[part.level][..., : part.length] for part in self.rings.segments)
@@ -132,6 +143,7 @@ class Likelihood:
         flat = jacobian.reshape(-1, len(x))
         total = flat.T @ (information @ jacobian).reshape(flat.shape)
         prior = self.prior_precision(len(x))
+        prior[self.drift_term, self.drift_term] = DRIFT_WEIGHT
         value, slope = value - x @ prior @ x / 2, gradient.ravel() @ flat - prior @ x
         return RingPoint(x, value, slope, total + prior, information, jacobian)
 

@@ -38,7 +38,10 @@ class Setup:
     lower: Array
     upper: Array
     prior_weight: float  # see Likelihood
+    free_drift: bool = False
 
     def likelihood(self, problem: Problem) -> Likelihood:
-        rings = problem.rings_in(self.span)
-        return Likelihood(rings, problem.model, problem.exposure, self.wavevectors, self.noise_basis, self.prior_weight)
+        rings, model, exposure = problem.rings_in(self.span), problem.model, problem.exposure
+        return Likelihood(
+            rings, model, exposure, self.wavevectors, self.noise_basis, self.prior_weight, self.free_drift
+        )

@@ -22,6 +22,7 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.numerics.toeplitz import FoldedSeries, fold
+from aiuq_cli.scattering.grid import Grid, window_overlap
 from aiuq_cli.scattering.spectrum import Spectrum
 from aiuq_cli.scattering.survey import Survey
 
@@ -30,6 +31,8 @@ SEGMENT = 64  # longer ones cost more, and gain no measurable precision
 WEIGHTED_FROM = 1.5  # the q below which a mode may count more than once
 MAX_GRAM = 640  # past this length, the series themselves are kept
 MAX_GROUPS = 64  # of segments; the intervals need no finer division of time
+CEILING_FRAMES = 12
+CEILING_MARGIN = 5.0  # standard errors
 LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
 
 
@@ -65,10 +68,13 @@ class Rings:
     direction_variance: Array
     series: Array  # twice the number of modes, times the weight that the Grams have too
     coupling: Array | None  # the mean of cos(q·v) if the series are frame differences, else None
+    coupling_error: Array  # how far it falls if the drift is one standard error faster
     power: Array  # the mean of |mode|² in the series
+    ceiling: Array  # A is no larger, since the whole image has no more power than this allows
     spread: float  # the window's, averaged over the axes of q
     radial_spread: Array  # and along each ring's own q
     speed: float  # of the drift that was removed
+    overlap: Array  # by lag: the share of the sample that this drift leaves within the window
     frames: Array  # those in use
     segments: tuple[Segments, ...]
 
@@ -104,7 +110,9 @@ class Rings:
             "direction",
             "direction_variance",
             "series",
+            "coupling_error",
             "power",
+            "ceiling",
             "radial_spread",
         )
         picked = {name: getattr(self, name)[rings] for name in names}
@@ -175,6 +183,14 @@ def _series(modes: Array, stretch: range, gain: Array, turn: Array | None, diffe
     return values.view(values.real.dtype)
 
 
+def _ceiling(spectrum: Spectrum, found: Survey, grid: Grid, order: Array) -> Array:
+    """Twice each ring's power, static image and all, with room for chance: a slow sample shows one draw of it."""
+    steps = np.flatnonzero(found.usable)
+    frames = steps[:: 1 + len(steps) // CEILING_FRAMES]
+    power = np.mean(np.abs(spectrum.modes[frames]) ** 2 / found.gain[frames, None] ** 2, axis=0)
+    return 2 * grid.ring_mean(power[order]) * np.exp(CEILING_MARGIN / np.sqrt(grid.counts))
+
+
 def reduce_rings(
     spectrum: Spectrum,
     found: Survey,
@@ -208,6 +224,7 @@ def reduce_rings(
     q2, direction, total = grid.ring_mean(grid.q2), grid.ring_mean(grid.direction), np.zeros(len(grid.counts))
     weights = (WEIGHTED_FROM / np.sqrt(q2)).clip(1) if weighted else np.ones(len(q2))
     turn = velocity[0] * grid.qx + velocity[1] * grid.qy
+    lags = np.arange(len(spectrum.modes) + DECIMATION if velocity.any() else 1)
 
     def reduce(ring: int) -> None:
         span = slice(grid.starts[ring], grid.starts[ring + 1])
@@ -239,10 +256,13 @@ def reduce_rings(
         direction_variance=grid.ring_mean((grid.direction - grid.per_mode(direction)) ** 2),
         series=2 * weights * grid.counts,
         coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
+        coupling_error=grid.ring_mean(np.cos(turn) - np.cos(found.faster_velocity @ [grid.qx, grid.qy])),
         power=total / (grid.counts * sum(map(len, runs))),
+        ceiling=_ceiling(spectrum, found, grid, order),
         spread=sum(spectrum.spread) / 2,
         radial_spread=spectrum.spread @ grid.ring_mean(np.array([grid.qx, grid.qy]) ** 2 / grid.q2),
         speed=float(np.hypot(*velocity)),
+        overlap=window_overlap(spectrum.window, spectrum.spread, np.outer(lags, velocity)),
         frames=np.concatenate(runs),
         segments=tuple(segments),
     )

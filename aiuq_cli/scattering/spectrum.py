@@ -13,7 +13,15 @@ import numpy as np
 from aiuq_cli.errors import InputError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
-from aiuq_cli.scattering.grid import Grid, make_grid, make_window, ring_edges, ring_spacing, window_spread
+from aiuq_cli.scattering.grid import (
+    Grid,
+    coarse_window,
+    make_grid,
+    make_window,
+    ring_edges,
+    ring_spacing,
+    window_spread,
+)
 
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
@@ -39,6 +47,7 @@ class Spectrum:
     grid: Grid
     brightness: Array  # each frame's mean
     spacing: float  # the step between modes
+    window: Array  # coarse
     spread: tuple[float, float]  # see window_spread
     noise: float  # the power of a mode near the Nyquist frequency
     saturated: float  # the share of pixels at the camera's limit
@@ -195,4 +204,6 @@ def transform_video(
     sample = np.array([frame[stride // 2 :: stride, stride // 2 :: stride] for frame in preview.values()], np.float32)
     sample -= sample.mean(axis=(1, 2), keepdims=True)
     spread = window_spread(window, framing.aspect, sample.var(axis=0, ddof=1) - 0.9 * noise, stride)
-    return Spectrum(modes, grid, brightness, spacing, spread, noise, saturated, _interlacing(seen.power))
+    return Spectrum(
+        modes, grid, brightness, spacing, coarse_window(window), spread, noise, saturated, _interlacing(seen.power)
+    )

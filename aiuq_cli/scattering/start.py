@@ -16,6 +16,7 @@ from aiuq_cli.scattering.rings import Rings
 from aiuq_cli.scattering.survey import MIN_CORE_RINGS, Span
 
 USUAL_DISCOUNT = 10.0
+BLURRED_AWAY = 20.0  # times D(q, 1): the A of a ring so fast that the exposure hides most of its power
 
 
 def _least_squares(decay: Array, structure: Array, noise: float) -> tuple[Array, Array]:
@@ -72,11 +73,12 @@ def start_of(problem: Problem, span: Span) -> tuple[Setup, Array]:
         theta = _split_axes(model, theta, rings[core])
     wavevectors = Wavevectors.mixed(rings)
     decay = rough_decay(model, model.values(theta), wavevectors, 1.0 * survey.lags)
+    ceiling = np.maximum(rings.ceiling, BLURRED_AWAY * structure[:, 0])
     columns = [
         np.vstack([theta, model.bounds]),
         np.array([[0.1], [1e-3], [1.0]])[:, : problem.exposure is None],
         np.array([[noise / unit], [1e-6], [10.0]]),
-        np.log([_least_squares(decay, structure, noise)[0], structure[:, 0] * 1e-6, structure[:, 0] * 1e11]),
+        np.log([_least_squares(decay, structure, noise)[0], structure[:, 0] * 1e-6, ceiling]),
     ]
     start, lower, upper = np.hstack(columns)
     return Setup(span, wavevectors, np.full((len(rings.q), 1), unit), lower, upper, USUAL_DISCOUNT), start

@@ -11,12 +11,12 @@ import numpy as np
 
 from aiuq_cli.errors import FitError, UsageError
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.drift import Phases, Velocity
 from aiuq_cli.scattering.grid import Grid
 from aiuq_cli.scattering.spectrum import CORE_SHARE, Spectrum
 
 PROBE_VALUES = 2_000_000  # modes × frames in the sample
 PROBE_MODES = 64  # the most from one ring
-DRIFT_BATCHES = 16
 MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: one still video in twenty
 MIN_CORE_RINGS = 6
 MIN_MOTION_SCORE = 5.0
@@ -39,6 +39,7 @@ class Survey:
     fading: float  # the share of the signal's amplitude that is lost by the end, or 0
     velocity: Array  # (x, y) in pixel widths a frame
     velocity_error: Array
+    slip: Array  # the modes turn at this share of it, because the window mixes in stronger ones of lower q
     q: Array
     power: Array  # of a mode of each ring, with the static image
     moving: Array  # each ring's variance that outlasts one frame, summed over its modes
@@ -85,11 +86,16 @@ class Survey:
 
     @property
     def drift_score(self) -> float:
-        return float(np.hypot(*(self.velocity / self.velocity_error)))
+        return Velocity(self.velocity, self.velocity_error).score
 
     @property
     def removed_velocity(self) -> Array:
-        return self.velocity * (self.drift_score > MIN_DRIFT_SCORE)
+        return self.slip * self.velocity * (self.drift_score > MIN_DRIFT_SCORE)
+
+    @property
+    def faster_velocity(self) -> Array:
+        """One standard error beyond the drift that is removed, or beyond one too slow to be."""
+        return self.slip * self.velocity * (1 + 1 / (self.drift_score + 1e-9))
 
 
 def _power(values: Array) -> Array:
@@ -129,26 +135,6 @@ def _illumination(amplitude: Array, brightness: Array, usable: Array) -> tuple[f
     steady = falls.mean() > 3 * falls.std(ddof=1) / np.sqrt(len(falls))
     fading = float(-np.expm1(-falls.mean() * len(levels)))
     return flicker, fading if steady and abs(fading) > 0.03 else 0.0
-
-
-def _drift(products: Array, weights: Array, grid: Grid) -> tuple[Array, Array]:
-    """The velocity, and its standard error, from lag-one cross-spectra shaped (batch of steps, mode).
-
-    Drift turns the phase of mode q by −q·v a frame. Rings join from low q upward, so the phase never wraps.
-    """
-    q = np.stack([grid.qx, grid.qy])
-    total, velocity = products.sum(axis=0), np.zeros(2)
-    rings = len(grid.counts)
-    for count in (rings // 8, rings // 4, rings // 2, rings, rings):
-        stop = grid.starts[max(count, 1)]
-        turned = (weights * total * np.exp(1j * (velocity @ q)))[:stop]
-        curvature = np.linalg.pinv((q[:, :stop] * np.abs(turned)) @ q[:, :stop].T)
-        for _ in range(3):
-            turned = (weights * total * np.exp(1j * (velocity @ q)))[:stop]
-            velocity = velocity - curvature @ (q[:, :stop] @ turned.imag)
-    turned = weights * products * np.exp(1j * (velocity @ q))
-    influence = np.linalg.pinv((q * turned.real.sum(axis=0)) @ q.T) @ q @ turned.imag.T
-    return velocity, np.maximum(influence.std(axis=1, ddof=1) * np.sqrt(len(products)), 1e-12)
 
 
 def _structure(probe: Array, grid: Grid, usable: Array, velocity: Array) -> tuple[Array, Array]:
@@ -199,26 +185,20 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
 
     power = grid.ring_mean(_power(probe).mean(axis=0, dtype=float))
     probe *= (1 / gain).astype(np.float32)[:, None]
-    probe -= probe[steps].mean(axis=0)
-    before = probe[steps]
-    batches = np.linspace(0, len(steps), min(DRIFT_BATCHES, len(steps)), endpoint=False).astype(int)
-    products = np.add.reduceat(probe[steps + 1] * before.conj(), batches, axis=0).astype(complex)
-    variance = grid.ring_mean(_power(before).mean(axis=0, dtype=float))
+    probe -= probe[np.union1d(steps, steps + 1)].mean(axis=0)
+    variance = grid.ring_mean(_power(probe[steps]).mean(axis=0, dtype=float))
     lasting = np.clip(1 - step_power * _reciprocal(2 * variance), 0.05, 1)
-    weights = grid.per_mode(lasting * _reciprocal(step_power))
-    velocity, _ = _drift(products, weights, grid)
+    phases = Phases(probe, steps, grid.per_mode(lasting * _reciprocal(step_power)), grid)
+    drift = phases.rough()
+    if drift.score > MIN_DRIFT_SCORE:
+        drift = phases.refined(drift)
 
-    turn = np.exp(1j * (velocity[0] * grid.qx + velocity[1] * grid.qy))
-    covariance = (grid.ring_mean((products.sum(axis=0) * turn).real) + variance) / len(steps)
-    # Taking off the mean image took the mean of the signal too, which would overstate the phase. Put it back.
-    memory = grid.per_mode(np.clip(covariance * _reciprocal(variance), 0, 0.999))
-    in_mean = np.minimum((1 - memory**2) / _power(1 - memory * turn) / len(steps), 1) * grid.per_mode(variance)
-    velocity, error = _drift(products + np.outer(np.diff(np.r_[batches, len(steps)]), in_mean), weights, grid)
+    covariance = grid.ring_mean(phases.covariance(drift.estimate)) + variance / len(steps)
     scores = covariance * _reciprocal(variance) * np.sqrt(grid.counts * len(steps))
     motion_score = float((scores.cumsum() / np.sqrt(np.arange(1, rings + 1))).max())
-    moving = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2)
-    drifting = np.hypot(*(velocity / error)) > MIN_DRIFT_SCORE
-    lags, structure = _structure(probe, grid, usable, velocity * drifting)
+    moving, q2 = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2), grid.ring_mean(grid.q2)
+    slip = 1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300)
+    lags, structure = _structure(probe, grid, usable, drift.estimate * (drift.score > MIN_DRIFT_SCORE))
     return Survey(
         blank,
         repeated,
@@ -227,9 +207,10 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
         gain,
         flicker,
         fading,
-        velocity,
-        error,
-        np.sqrt(grid.ring_mean(grid.q2)),
+        drift.estimate / slip,
+        drift.error / slip,
+        slip,
+        np.sqrt(q2),
         power,
         moving,
         motion_score,
