@@ -56,6 +56,21 @@ RECORDINGS = {  # the process, the scene, and options of the fit
     "mixed sizes, prime frame": (BM, LAB | {"size": 157, "height": 101, "size_spread": 0.3}, {}),
     "40 frames": (BM, LAB | {"frames": 40}, {}),
 }
+GEL = "fbm", {"sigma2": 0.3, "alpha": 0.35}
+STUCK = "nonergodic", {"sigma2": 1.5, "arrested_share": 0.3}
+BUSY = LAB | {"particles": 100}
+STAGES = {
+    "gel, still": (GEL, BUSY, {}),
+    "gel, drift of 1 px in all": (GEL, BUSY | {"drift_x": 0.005}, {}),
+    "gel, drift 0.05": (GEL, BUSY | {"drift_x": 0.04, "drift_y": 0.03}, {}),
+    "gel, drift 0.25": (GEL, BUSY | {"drift_y": 0.25}, {}),
+    "gel, settling": (GEL, BUSY | {"drift_x": 0.08, "settling": 80}, {}),
+    "gel, vibration": (GEL, BUSY | {"vibration": 0.3}, {}),
+    "fluid, settling": (FBM, BUSY | {"drift_x": 0.7, "settling": 60}, {}),
+    "fluid, vibration": (FBM, BUSY | {"vibration": 0.8}, {}),
+    "30 % stuck, drift 0.02": (STUCK, BUSY | {"drift_y": 0.02}, {"model": "bm"}),
+    "30 % stuck, drift 0.3": (STUCK, BUSY | {"drift_y": 0.3}, {"model": "bm"}),
+}
 NO_BACKGROUND = {"stuck": 0, "uneven_light": 0}
 AXES = {"sigma2_major": 2.0, "sigma2_minor": 0.5, "angle": 30.0}
 TRANSPORT = {
@@ -101,10 +116,19 @@ def covers(errors):
     return np.mean((errors[..., 1] <= 0) & (errors[..., 2] >= 0))
 
 
+def fitted_process(case):
+    """The process, or the part of it that another model is to find."""
+    (model, truth), _, options = case
+    if "model" not in options:
+        return model, truth
+    return options["model"], {name: truth[name] for name in MODELS[options["model"]].names}
+
+
 def fit_errors(case, seed):
     process, scene, options = case
+    video, process = simulated(process, scene, seed), fitted_process(case)
     try:
-        result = aiuq.fit(simulated(process, scene, seed), process[0], **UNITS, **options)
+        result = aiuq.fit(video, **UNITS, **options | {"model": process[0]})
     except aiuq.FitError:
         return np.full((len(process[1]), 3), np.nan), np.nan
     band = np.nan
@@ -120,7 +144,7 @@ def coverage(cases, run):
     pooled = []
     for label, case in cases.items():
         errors, bands = map(np.array, zip(*run(partial(fit_errors, case)), strict=True))
-        for place, name in enumerate(case[0][1]):
+        for place, name in enumerate(fitted_process(case)[1]):
             own = errors[:, place]
             pooled.append(covers(own))
             band = f"{np.nanmean(bands):.2f}" if place == 0 and np.isfinite(bands).any() else ""
@@ -301,6 +325,7 @@ def sources(run):
 
 STUDIES = {  # with the usual number of seeds
     "recordings": (partial(coverage, RECORDINGS), 60),
+    "stages": (partial(coverage, STAGES), 40),
     "dynamics": (partial(coverage, DYNAMICS), 20),
     "transport": (partial(coverage, TRANSPORT), 100),
     "compare": (comparison, 60),

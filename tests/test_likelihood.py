@@ -1,20 +1,25 @@
 """The transform, the rings and the likelihood that sums over them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.linalg import toeplitz
 
+import aiuq_cli as aiuq
 from aiuq_cli.models.anisotropic import anisotropic
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.models.free import free_model
 from aiuq_cli.scattering.classical import structure_function
 from aiuq_cli.scattering.covariance import Shutter, Wavevectors
-from aiuq_cli.scattering.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood import Likelihood, Terms
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.rings import reduce_rings
 from aiuq_cli.scattering.spectrum import Framing, transform_video
 from aiuq_cli.scattering.start import start_of
 from aiuq_cli.scattering.survey import survey
+
+from conftest import LAB
 
 NO_GAPS = np.zeros(0, int)
 PLAIN = Framing(windowed=False, reach=9)
@@ -65,6 +70,20 @@ EVERY_MODEL = [
 ]
 
 
+def slopes_of(likelihood, x):
+    return [(likelihood(x + step).value - likelihood(x - step).value) / 2e-5 for step in 1e-5 * np.eye(len(x))]
+
+
+def test_the_terms_of_a_moving_stage_have_their_gradients():
+    spectrum = spectrum_of(aiuq.simulate("bm", {"sigma2": 1}, drift_x=0.4, vibration=1, **LAB).video)
+    found = survey(spectrum, NO_GAPS)
+    problem = Problem(reduce_rings(spectrum, found, True), found, MODELS["bm"], 0.0)
+    setup, x = start_of(problem, (0, 6))
+    likelihood, x = replace(setup, terms=Terms(True, True, True)).likelihood(problem), np.insert(x, 1, [0.5, 0.2])
+    assert found.wander
+    assert likelihood(x).gradient == pytest.approx(slopes_of(likelihood, x), rel=1e-3, abs=0.02)
+
+
 @pytest.mark.parametrize("model", EVERY_MODEL, ids=lambda model: model.name)
 def test_gradients_match_finite_differences_and_the_batch_scores(brownian, model):
     spectrum = spectrum_of(brownian)
@@ -74,8 +93,7 @@ def test_gradients_match_finite_differences_and_the_batch_scores(brownian, model
     setup, x = start_of(problem, (0, 6))
     likelihood = setup.likelihood(problem)
     point = likelihood(x)
-    slopes = [(likelihood(x + step).value - likelihood(x - step).value) / 2e-5 for step in 1e-5 * np.eye(len(x))]
-    assert point.gradient == pytest.approx(slopes, rel=1e-3, abs=0.02)
+    assert point.gradient == pytest.approx(slopes_of(likelihood, x), rel=1e-3, abs=0.02)
     summed = (
         np.einsum("tra,rax->x", likelihood.batch_scores(x), point.jacobian) - likelihood.prior_precision(len(x)) @ x
     )

@@ -52,7 +52,7 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
     likeliest = max(fits, key=lambda name: fits[name].sandwich.point.value)
     discount = fits[likeliest].sandwich.discount
-    particles = effective_particles(stages[likeliest].problem(follows), fits[likeliest])
+    particles = effective_particles(stages[likeliest].problem(follows), fits[likeliest].sandwich)
     frames, rows = len(first.problem(follows).rings.frames), list[Record]()
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))

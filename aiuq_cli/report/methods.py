@@ -59,6 +59,8 @@ def _sentences(result: dict[str, Any]) -> Iterator[str]:
         )
         if result["drift"]["removed"]:
             yield "A uniform drift was measured and removed."
+        if any(warning["code"] == "vibration" for warning in result["warnings"]):
+            yield "The unsteady motion of the sample as a whole was measured and taken out of the MSD."
     if settings["temperature"]:
         known = (
             f"a particle radius of {settings['radius']}"

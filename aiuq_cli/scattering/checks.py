@@ -8,8 +8,9 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
-from aiuq_cli.scattering.sandwich import PROBES, Sandwich, covariance_of_sum
+from aiuq_cli.scattering.sandwich import PROBES, Departure, Sandwich, covariance_of_sum
 
+AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
 BANDS = 4
 PERIODS = 4
 
@@ -52,6 +53,13 @@ def _reshaping(sandwich: Sandwich, weights: Array, places: range) -> Check:
 def across_lags(sandwich: Sandwich) -> Check:
     """Whether the MSD wants a shape that the model cannot give."""
     return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), range(PROBES.start + 1, PROBES.stop))
+
+
+def beyond_the_msd(sandwich: Sandwich, weights: Array, place: int) -> Departure:
+    """Extra terms, for only what no shape of the MSD explains. Otherwise they would hide a wrong model."""
+    ones = np.ones((len(weights), 1))
+    shapes = ((ones, sandwich.coordinate(probe)) for probe in range(PROBES.start + 1, PROBES.stop))
+    return sandwich.departure((weights, sandwich.coordinate(place)), *shapes).first(weights.shape[1])
 
 
 def outer_rings(sandwich: Sandwich, outer: Array) -> Check:

@@ -135,8 +135,7 @@ def recorded_decay(
         parts = [(*wavevectors.decay(msd[0].real), msd.imag / STEP) for msd in msds]
         decay = np.mean([shutter.average(part) for part, _, _ in parts], axis=0)
         slopes = np.mean([shutter.average(by_msd * change) for _, by_msd, change in parts], axis=0)
-    seen = rings.overlap.take(np.arange(decay.shape[1]), mode="clip")
-    return 1 - seen + seen * decay, seen * slopes
+    return decay, slopes
 
 
 def series_covariance(decay: Array, coupling: Array | None, constant: float, lead: Array) -> Array:

@@ -9,7 +9,8 @@ import numpy as np
 from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering import checks
-from aiuq_cli.scattering.fit import Fit, barely_rearranges, effective_particles
+from aiuq_cli.scattering.allowances import MIN_SHAKING, barely_rearranges, wander_shares
+from aiuq_cli.scattering.fit import Fit, effective_particles
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES
 from aiuq_cli.scattering.scale import Scale
@@ -115,8 +116,16 @@ def _coloured_share(problem: Problem, fit: Fit) -> float:
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     sandwich = fit.sandwich
     yield from _pace_notices(problem, fit)
+    if fit.setup.terms.wander and (share := wander_shares(problem, fit.estimate).max()) > MIN_SHAKING:
+        yield Notice(
+            "vibration",
+            f"The sample shakes or wanders as a whole, by up to {share:.0%} of its own MSD, which was corrected; damp"
+            " the table and let the stage settle.",
+        )
     check, model = checks.across_time(sandwich), problem.model
-    turnover = 3 / effective_particles(problem, fit) ** 0.5 if model.particles else 0  # unlike particles come and go
+    turnover = (
+        3 / effective_particles(problem, sandwich) ** 0.5 if model.particles else 0
+    )  # unlike particles come and go
     if check.score > SURPRISE and check.size > MIN_CHANGE + abs(problem.survey.fading) / 3 + turnover:
         yield Notice(
             "changing",

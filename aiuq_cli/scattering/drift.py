@@ -1,6 +1,6 @@
 """The velocity of the whole sample, from the phase between frames: drift turns mode q by −q·v a frame.
 
-The modes are shaped (frame, mode), with their mean over time taken off. Step t leads from frame t to t + 1.
+The modes are shaped (frame, mode), as a rule with their mean taken off. Step t leads from frame t to t + 1.
 """
 
 from __future__ import annotations
@@ -16,6 +16,9 @@ from aiuq_cli.scattering.grid import Grid
 
 DRIFT_BATCHES = 16
 MAX_ROUNDS = 8
+MIN_STEPS = 30
+DOUBT = 2.0  # the factor by which the level of chance may be wrong
+MARGIN = 18.0  # over that level, for one line of the spectrum; less for the mean of many
 
 
 class Velocity(NamedTuple):
@@ -30,11 +33,36 @@ class Velocity(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Wander:
+    """What the sample moves as a whole beyond a steady drift: vibration, or a drift that changes."""
+
+    steps: Array  # (usable step, x and y); there are none if it is within chance
+    chance: float = 0.0  # the mean square of the step that the particles share by chance
+
+    def __bool__(self) -> bool:
+        return len(self.steps) > 0
+
+    def moments(self, lags: int) -> Array:
+        """The means of dx², dx dy, dy dx and dy² at each lag from zero, shaped (4, lag): a valid variogram."""
+        if not self:
+            return np.zeros((4, 1))
+        size = 2 * max(lags, len(self.steps))
+        spectrum = np.fft.rfft(self.steps.T, size)
+        products = np.fft.irfft((spectrum[:, None] * spectrum.conj()).real, size).reshape(4, -1)[:, : lags - 1]
+        sums = (2 * products.cumsum(axis=1) - products[:, :1]).cumsum(axis=1)
+        return np.pad(sums, ((0, 0), (1, 0))) / len(self.steps)
+
+
+STEADY = Wander(np.zeros((0, 2)))
+
+
+@dataclass(frozen=True)
 class Phases:
     modes: Array
     steps: Array  # those that are usable
     weights: Array  # of the modes
     grid: Grid
+    noise: float  # the power of a mode that holds only white noise
 
     @cached_property
     def _q(self) -> Array:
@@ -92,6 +120,46 @@ class Phases:
             if (np.abs(step) < error).all():
                 break
         return Velocity(velocity, np.maximum(error, np.abs(step)))
+
+    def _shared_steps(self, velocity: Array) -> tuple[Array, float]:
+        """The shift of the whole sample in each step, and the mean square that chance alone would give it.
+
+        N independent particles share 1 / N of their motion, and the rest of it varies from step to step by 1 / √N.
+        Where modes are fewer than particles, or noisy, they set the level instead.
+        """
+        q, root = self._q.astype(np.float32), np.sqrt(self.weights).astype(np.float32)
+        before, turn = self.modes[self.steps] * root, np.exp(1j * (velocity @ q)).astype(np.complex64)
+        after = self.modes[self.steps + 1] * (root * turn)
+        curvature = (q * (self.weights * self.covariance(velocity))) @ q.T
+        phases, inverse = (after * before.conj()).imag, np.linalg.pinv(curvature)
+        pulls = phases @ q.T
+        shared = -pulls @ inverse
+        own, over_two = _row_powers(after - before), _row_powers(after[1:] * turn - before[:-1])
+        growth = np.median(over_two) - np.median(own)  # any noise cancels here, and so may most of a gel's motion
+        motion = max(min(own.mean() - 2 * self.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
+        variance = (1.4826 * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
+        by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
+        return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)
+
+    def wander(self, velocity: Array, removed: Array) -> Wander:
+        """If a line or an octave of the shared steps' spectrum stands out, all that each octave has over chance."""
+        shared, chance = self._shared_steps(velocity)
+        if len(shared) < MIN_STEPS or not chance > 0:
+            return STEADY
+        spectrum = np.fft.rfft(np.r_[shared, shared[::-1]], axis=0, norm="ortho")
+        lines, octave = (np.abs(spectrum) ** 2).sum(axis=1) / chance, np.frexp(np.arange(len(spectrum)))[1]
+        counts = np.bincount(octave)
+        octaves = np.bincount(octave, lines) / counts
+        if (lines < DOUBT + MARGIN)[1:].all() and (octaves < DOUBT + MARGIN / np.sqrt(counts))[1:].all():
+            return STEADY
+        kept = np.sqrt(1 - 1 / np.maximum(octaves, 1))[octave] * (octave > 0)
+        steps = np.fft.irfft(spectrum * kept[:, None], axis=0, norm="ortho")[: len(shared)]
+        return Wander(steps + (velocity - removed), float(chance))
+
+
+def _row_powers(modes: Array) -> Array:
+    parts = modes.view(np.float32)
+    return np.einsum("tm,tm->t", parts, parts)
 
 
 def _error(pulls: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The optimisation stage: choose the rings and the noise model, and maximise the likelihood."""
+"""The optimisation stage: choose the rings, and maximise the likelihood."""
 
 from __future__ import annotations
 
@@ -6,32 +6,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from aiuq_cli.errors import FitError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Optimum, Point, maximise
-from aiuq_cli.scattering.checks import outer_rings
-from aiuq_cli.scattering.covariance import Wavevectors
-from aiuq_cli.scattering.likelihood import Likelihood, RingPoint, hat_functions
+from aiuq_cli.numerics.scoring import Point, maximise
+from aiuq_cli.scattering.allowances import ALLOWANCES
+from aiuq_cli.scattering.checks import AGREEMENT, outer_rings
+from aiuq_cli.scattering.climbing import Climbed, climb
+from aiuq_cli.scattering.likelihood import Likelihood, RingPoint
 from aiuq_cli.scattering.problem import Problem, Setup
-from aiuq_cli.scattering.sandwich import NOISE, PROBES, Sandwich, covariance_of_sum
+from aiuq_cli.scattering.sandwich import Sandwich, covariance_of_sum
 from aiuq_cli.scattering.start import start_of
 from aiuq_cli.scattering.survey import QRange, Span
 
-AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
-REARRANGED = 0.3  # 1 − f of a typical ring, over half the video
-DRIFT_REACH = 6.0  # standard errors
-NOISE_KNOTS = 6
-MAX_NOISE_MEMORY = 0.9
 BLUR_SHARE = 0.55  # of the fitted blur that the estimate assumes, while it is within chance of zero
 BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that share rises to one
-ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 STIFFNESSES = 4.0 ** np.arange(6)  # of a free curve's prior
 SMOOTHING = 2.0  # log-likelihood for each effective parameter: twice Akaike's, which overfits one time in five
-
-Climbed = tuple[Setup, Sandwich]
 
 
 @dataclass(frozen=True)
@@ -41,79 +33,13 @@ class Fit:
     estimate: Array  # see _with_cautious_blur
 
 
-def _amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:
-    """d log A / dq and, between sectors, by angle: from a local fit through the rings whose A is known."""
-    rings, count = likelihood.rings, len(likelihood.rings.q)
-    known, offsets = optimum.point.information.diagonal()[-count:], rings.q - rings.q[:, None]
-    weights = np.exp(-((offsets / (1.5 * np.diff(rings.edges))) ** 2) / 2) / (1 / (known + 1e-9) + 0.01)
-    terms, turns = [np.ones_like(offsets), offsets], 2 * (rings.direction - rings.direction[:, None])
-    if likelihood.model.axes:
-        terms += [np.sin(turns) / 2, np.cos(turns) - 1, offsets * (np.cos(turns) - 1)]
-    design = np.stack(terms, axis=-1) * np.sqrt(weights)[..., None]
-    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ optimum.point.x[-count:]
-    return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
-
-
-def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> Climbed | None:
-    """None if the climb does not converge. With `remix`, a rough climb first fixes the wavevectors."""
-    try:
-        likelihood = setup.likelihood(problem)
-        if remix:
-            rough = maximise(likelihood, start, setup.lower, setup.upper, ROUGH, max_evaluations=20)
-            mixed = Wavevectors.mixed(likelihood.rings, *_amplitude_slopes(likelihood, rough))
-            setup, start = replace(setup, wavevectors=mixed), rough.point.x
-            likelihood = setup.likelihood(problem)
-        optimum = maximise(likelihood, start, setup.lower, setup.upper)
-    except LinAlgError:
-        return None
-    x = optimum.point.x
-    free = (setup.lower < x) & (x < setup.upper)
-    free[: likelihood.shared] = True
-    free[-len(likelihood.rings.q) :] |= (x >= setup.upper)[-len(likelihood.rings.q) :]  # a ceiling does not measure A
-    sandwich = Sandwich.at(likelihood, x, free)
-    return (setup, sandwich) if optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount else None
-
-
-def barely_rearranges(problem: Problem, likelihood: Likelihood, x: Array) -> bool:
-    """Then frame differences give the product of A and the MSD, but hardly either alone."""
-    decay = likelihood.decay(x)[0][problem.survey.middle(likelihood.rings.ring)]
-    return likelihood.rings.coupling is not None and decay[: len(problem.rings.frames) // 2 + 1][-1] < REARRANGED
-
-
-def _with_free_drift(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
-    """Drift changes a frame by A q² v². In a slow sample that all but fixes A, so an error in v matters."""
-    likelihood, x = setup.likelihood(problem), sandwich.point.x
-    rings = likelihood.rings
-    if rings.coupling is None or not barely_rearranges(problem, likelihood, x):
-        return setup, sandwich
-    to_rest = ((1 - rings.coupling) / np.maximum(rings.coupling_error, 1e-300)).min()
-    column = [0, -min(to_rest, DRIFT_REACH), DRIFT_REACH]
-    start, lower, upper = np.insert([x, setup.lower, setup.upper], likelihood.shared, column, axis=1)
-    return climb(problem, replace(setup, free_drift=True, lower=lower, upper=upper), start)
-
-
-def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
-    """Colour filters, codecs and scanners correlate the noise of neighbouring pixels, so B varies with q.
-
-    It may be negative, because a codec or a denoiser also holds back small changes from one frame to the next.
-    """
-    likelihood, x = setup.likelihood(problem), sandwich.point.x
-    q, place, unit = likelihood.rings.q, likelihood.noise_terms.start, setup.noise_basis
-    bends = hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
-    if len(q) < NOISE_KNOTS:
-        return setup, sandwich
-    shapes = ((np.ones_like(unit), sandwich.coordinate(probe)) for probe in range(PROBES.start + 1, PROBES.stop))
-    departure = sandwich.departure((unit * bends, sandwich.coordinate(NOISE)), *shapes)
-    if departure.first(bends.shape[1]).score < AGREEMENT:  # or noise would hide a wrong shape of the MSD
-        return setup, sandwich
-    knots = np.quantile(q, np.linspace(0, 1, min(NOISE_KNOTS, len(q) // 2)))
-    order = q.argsort()
-    scale = np.interp(knots, q[order], problem.survey.structure[likelihood.rings.ring[order], 0])
-    basis = scale * hat_functions(np.log(q), np.log(knots))
-    noise = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [-1], [10]], len(knots))]
-    columns = np.array([x, setup.lower, setup.upper])
-    start, lower, upper = np.hstack([columns[:, :place], noise, columns[:, place + 1 :]])
-    return climb(problem, replace(setup, noise_basis=basis, lower=lower, upper=upper), start)
+def effective_particles(problem: Problem, sandwich: Sandwich) -> float:
+    """Tracking N particles over n frames gives log MSD a variance of 1 / (N n). Noise makes this count err low."""
+    step = np.zeros(sandwich.scores.shape[2])
+    step[: len(problem.model.parameters)] = problem.model.scaling
+    scores, information = sandwich.own_amplitude(step)
+    variance = covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() / information.sum() ** 2
+    return max(1.0, 1 / (variance * len(problem.rings.frames) + 1e-300))
 
 
 def _with_major_axis_first(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
@@ -158,7 +84,7 @@ def _with_chosen_smoothness(problem: Problem, setup: Setup, sandwich: Sandwich) 
 
 def _fit_span(problem: Problem, span: Span) -> Climbed | None:
     found = climb(problem, *start_of(problem, span))
-    for refine in (_with_free_drift, _with_coloured_noise, _with_major_axis_first, _with_chosen_smoothness):
+    for refine in (*ALLOWANCES, _with_major_axis_first, _with_chosen_smoothness):
         found = found and (refine(problem, *found) or found)
     return found
 
@@ -191,36 +117,24 @@ def _with_cautious_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich
     return held(sharp.x + np.interp(shown, BLUR_SHOWN, (BLUR_SHARE, 1.0)) * (best.x - sharp.x)).x
 
 
-def effective_particles(problem: Problem, fit: Fit) -> float:
-    """Tracking N particles over n frames gives log MSD a variance of 1 / (N n). Noise makes this count err low."""
-    step = np.zeros(fit.sandwich.scores.shape[2])
-    step[: len(problem.model.parameters)] = problem.model.scaling
-    scores, information = fit.sandwich.own_amplitude(step)
-    variance = covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() / information.sum() ** 2
-    return max(1.0, 1 / (variance * len(problem.rings.frames) + 1e-300))
-
-
 def drift_is_chance(problem: Problem, fit: Fit) -> bool:
     """A few swimmers have a net velocity that lasts, and to follow it would blur the motion of the rest."""
     model, frames = problem.model, len(problem.rings.frames)
     short, long = model.msd(np.array([4.0, frames]), model.values(fit.estimate[: len(model.parameters)]))
     if not problem.rings.speed or long / frames < 3 * short / 4:
         return False
-    return bool((problem.rings.speed * frames) ** 2 < 4 * long / effective_particles(problem, fit))
+    return bool((problem.rings.speed * frames) ** 2 < 4 * long / effective_particles(problem, fit.sandwich))
 
 
 def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:
     """The model of `own`, fitted with the rings, wavevectors and noise of `leader`, so that the two compare."""
     if own is leader:
         return own
-    count, tail = (
-        len(problem.model.parameters),
-        leader.setup.likelihood(problem).noise_terms.stop + len(leader.setup.wavevectors.q2),
-    )
-    skipped = len(leader.estimate) - (tail - count)
-    columns = [np.array([fit.sandwich.point.x, fit.setup.lower, fit.setup.upper]) for fit in (own, leader)]
-    start, lower, upper = np.hstack([columns[0][:, :count], columns[1][:, skipped:]])
-    if own.setup.span == leader.setup.span and len(start) == len(own.estimate):
+    count, likelihood = len(problem.model.parameters), leader.setup.likelihood(problem)
+    others = likelihood.noise_terms.stop - count + len(likelihood.rings.q)
+    mine, theirs = (np.array([fit.sandwich.point.x, fit.setup.lower, fit.setup.upper]) for fit in (own, leader))
+    start, lower, upper = np.hstack([mine[:, :count], theirs[:, -others:]])
+    if (own.setup.span, own.setup.terms, len(own.estimate)) == (leader.setup.span, leader.setup.terms, len(start)):
         start = own.sandwich.point.x
     setup = replace(leader.setup, lower=lower, upper=upper)
     found = climb(problem, setup, start, remix=False)

@@ -78,7 +78,7 @@ class SandwichUncertainty:
     @cached_property
     def widening(self) -> Array:
         """The covariance that chance over time does not show. Where particles differ, those in view are a sample."""
-        model, particles = self.problem.model, effective_particles(self.problem, self.fit)
+        model, particles = self.problem.model, effective_particles(self.problem, self.fit.sandwich)
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
         return self._disagreement() + np.diag(scatter) / particles + self._unknown_drift()

@@ -1,14 +1,12 @@
 """The one likelihood: a sum over rings and time segments of Toeplitz Gaussian blocks.
 
-Its argument is x = (model parameters, blur if the exposure is not given, noise terms, log A of each ring).
-With `free_drift`, a drift term comes before the noise. It lets the velocity be off, by a number of the survey's
-standard errors that has a normal prior.
+Its argument is x = (model parameters, blur if the exposure is not given, any `Terms`, noise, log A of each ring).
 Noise that is coloured in q may last from frame to frame too, as a codec's does: B ρᵗ. Then ρ precedes its terms.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -33,10 +31,19 @@ def hat_functions(places: Array, knots: Array) -> Array:
 
 @dataclass(frozen=True)
 class RingPoint(Point):
-    """A point with each ring's share, in the ring's own coordinates: (shared ones, drift, ρ, probes, B, log A)."""
+    """A point with each ring's share, in the ring's own coordinates: (shared ones, terms, ρ, probes, B, log A)."""
 
     ring_information: Array  # (ring, a, b)
     jacobian: Array  # (ring, a, entry of x)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Allowances for the motion of the sample as a whole."""
+
+    wander: bool = False  # f includes the survey's wander
+    drift: bool = False  # x holds an error of the velocity, in the survey's standard errors, with a normal prior
+    stuck: bool = False  # x holds the power, over A, of what is stuck to a moving stage
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Likelihood:
     wavevectors: Wavevectors
     noise_basis: Array  # (ring, term): B = noise_basis @ noise terms
     prior_weight: float = 1.0  # of the model's roughness; it offsets how far the likelihood overstates the data
-    free_drift: bool = False
+    terms: Terms = field(default_factory=Terms)
     amplitude_from_power: bool = False  # the published A = |2 × power − B|; x then holds no log A
     probed: bool = False  # adds coordinates that scale the MSD around each of PROBE_LAGS, to test the fit
     informed: bool = True  # False leaves the information at zero, which saves half the time
@@ -63,16 +70,34 @@ class Likelihood:
 
     @property
     def drift_term(self) -> slice:
-        return slice(self.shared, self.shared + self.free_drift)
+        return slice(self.shared, self.shared + self.terms.drift)
+
+    @property
+    def stuck_term(self) -> slice:
+        return slice(self.drift_term.stop, self.drift_term.stop + self.terms.stuck)
 
     @property
     def noise_terms(self) -> slice:
-        start = self.drift_term.stop + self.coloured
+        start = self.stuck_term.stop + self.coloured
         return slice(start, start + self.noise_basis.shape[1])
 
     @cached_property
     def _shutter(self) -> Shutter:
         return Shutter.make(self.rings.longest_lag + 2)
+
+    @cached_property
+    def _rigid_isf(self) -> Array:
+        """The f of a sample that moves only as a whole."""
+        lags = slice(self.rings.longest_lag + 2)
+        return self.rings.overlap[lags] * np.exp(-self.rings.wander[:, lags] * self.terms.wander)
+
+    @cached_property
+    def _stuck_isf(self) -> Array:
+        """The f of what is stuck to the stage, which may creep too slowly for the survey to tell."""
+        creep = 0.0 if self.terms.wander else self.rings.creep
+        return self._rigid_isf * np.exp(
+            -np.outer(self.rings.q2, (creep * np.arange(self.rings.longest_lag + 2)) ** 2) / 4
+        )
 
     def noise(self, x: Array) -> Array:
         return self.noise_basis @ x[self.noise_terms]
@@ -84,10 +109,12 @@ class Likelihood:
 
     def decay(self, x: Array) -> tuple[Array, Array]:
         """1 − f as recorded, shaped (ring, lag), and its derivatives along the shared parameters."""
-        return recorded_decay(self.model, x[: self.shared], self.exposure, self.rings, self.wavevectors, self._shutter)
+        theta, rigid = x[: self.shared], self._rigid_isf
+        decay, slopes = recorded_decay(self.model, theta, self.exposure, self.rings, self.wavevectors, self._shutter)
+        return (decay, slopes) if rigid.shape[1] == 1 else (1 - rigid + rigid * decay, rigid * slopes)
 
     def noise_memory(self, x: Array) -> float:
-        return x[self.drift_term.stop] if self.coloured else 0.0
+        return x[self.stuck_term.stop] if self.coloured else 0.0
 
     def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
         """For each kind of segment: the autocovariance, and its derivatives in the rings' coordinates."""
@@ -95,18 +122,23 @@ class Likelihood:
         amplitude, noise = self.amplitude(x)[:, None] / 4, self.noise(x)[:, None]
         lags, memory = np.arange(decay.shape[1]), self.noise_memory(x)
         changes = [*(amplitude * slopes)]
+        if self.terms.stuck:
+            changes.append(-amplitude * self._stuck_isf)
         if self.coloured:
             changes.append(-noise / 4 * lags * memory ** (lags - 1).clip(0))
         if self.probed:
             bumps = hat_functions(np.log(lags.clip(1)), np.log(PROBE_LAGS)).T[:, None] * (lags > 0)
             remaining = np.maximum(1 - decay, 1e-300)
+            changes.append(-amplitude * self._stuck_isf)
             changes.extend(-amplitude * remaining * np.log(remaining) * bumps)
         changes.append(np.broadcast_to(-(memory**lags) / 4, decay.shape))
         coupling, error = self.rings.coupling, self.rings.coupling_error
         lead = x[self.drift_term].sum() * error
+        if self.terms.stuck:
+            decay = decay - x[self.stuck_term] * self._stuck_isf
         signal = amplitude * series_covariance(decay, coupling, 1, lead)
         stack = [*series_covariance(np.array(changes), coupling, 0, lead), signal]
-        if self.free_drift:
+        if self.terms.drift:
             ahead = amplitude * series_covariance(decay, coupling, 1, lead + error) - signal
             stack.insert(self.shared, ahead)
         levels = [np.array(stack)]
@@ -117,7 +149,7 @@ class Likelihood:
 
     def _jacobian(self, x: Array) -> Array:
         count, shared, noise_terms = len(self.rings.q2), self.noise_terms.start, self.noise_terms
-        jacobian = np.zeros((count, shared + self.probed * len(PROBE_LAGS) + 2, len(x)))
+        jacobian = np.zeros((count, shared + self.probed * (1 + len(PROBE_LAGS)) + 2, len(x)))
         jacobian[:, :shared, :shared] = np.eye(shared)
         jacobian[:, -2, noise_terms] = self.noise_basis
         if self.amplitude_from_power:

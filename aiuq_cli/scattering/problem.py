@@ -9,7 +9,7 @@ import numpy as np
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.covariance import Wavevectors
-from aiuq_cli.scattering.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood import Likelihood, Terms
 from aiuq_cli.scattering.rings import Rings
 from aiuq_cli.scattering.survey import Span, Survey
 
@@ -38,10 +38,8 @@ class Setup:
     lower: Array
     upper: Array
     prior_weight: float  # see Likelihood
-    free_drift: bool = False
+    terms: Terms = field(default_factory=Terms)
 
     def likelihood(self, problem: Problem) -> Likelihood:
         rings, model, exposure = problem.rings_in(self.span), problem.model, problem.exposure
-        return Likelihood(
-            rings, model, exposure, self.wavevectors, self.noise_basis, self.prior_weight, self.free_drift
-        )
+        return Likelihood(rings, model, exposure, self.wavevectors, self.noise_basis, self.prior_weight, self.terms)

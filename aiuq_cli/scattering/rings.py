@@ -74,7 +74,9 @@ class Rings:
     spread: float  # the window's, averaged over the axes of q
     radial_spread: Array  # and along each ring's own q
     speed: float  # of the drift that was removed
-    overlap: Array  # by lag: the share of the sample that this drift leaves within the window
+    creep: float  # a speed that may be left over
+    overlap: Array  # by lag: the share of the sample that the drift leaves within the window
+    wander: Array  # (ring, lag): what the sample's wander takes off log f. Both hold one lag if there is nothing.
     frames: Array  # those in use
     segments: tuple[Segments, ...]
 
@@ -113,6 +115,7 @@ class Rings:
             "coupling_error",
             "power",
             "ceiling",
+            "wander",
             "radial_spread",
         )
         picked = {name: getattr(self, name)[rings] for name in names}
@@ -223,8 +226,8 @@ def reduce_rings(
         segments.append(Segments(level, sign, counts, frames, grams, spans, values))
     q2, direction, total = grid.ring_mean(grid.q2), grid.ring_mean(grid.direction), np.zeros(len(grid.counts))
     weights = (WEIGHTED_FROM / np.sqrt(q2)).clip(1) if weighted else np.ones(len(q2))
-    turn = velocity[0] * grid.qx + velocity[1] * grid.qy
-    lags = np.arange(len(spectrum.modes) + DECIMATION if velocity.any() else 1)
+    q, lags = np.array([grid.qx, grid.qy]), np.arange(len(spectrum.modes) + DECIMATION)
+    turn = velocity @ q
 
     def reduce(ring: int) -> None:
         span = slice(grid.starts[ring], grid.starts[ring + 1])
@@ -256,13 +259,15 @@ def reduce_rings(
         direction_variance=grid.ring_mean((grid.direction - grid.per_mode(direction)) ** 2),
         series=2 * weights * grid.counts,
         coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
-        coupling_error=grid.ring_mean(np.cos(turn) - np.cos(found.faster_velocity @ [grid.qx, grid.qy])),
+        coupling_error=grid.ring_mean(np.cos(turn) - np.cos(found.faster_velocity @ q)),
         power=total / (grid.counts * sum(map(len, runs))),
         ceiling=_ceiling(spectrum, found, grid, order),
         spread=sum(spectrum.spread) / 2,
-        radial_spread=spectrum.spread @ grid.ring_mean(np.array([grid.qx, grid.qy]) ** 2 / grid.q2),
+        radial_spread=spectrum.spread @ grid.ring_mean(q**2 / grid.q2),
         speed=float(np.hypot(*velocity)),
-        overlap=window_overlap(spectrum.window, spectrum.spread, np.outer(lags, velocity)),
+        creep=float(np.hypot(*(found.faster_velocity - velocity))),
+        overlap=window_overlap(spectrum.window, spectrum.spread, np.outer(lags if velocity.any() else 0, velocity)),
+        wander=grid.ring_mean((q[:, None] * q).reshape(4, -1)).T @ found.wander.moments(len(lags)) / 2,
         frames=np.concatenate(runs),
         segments=tuple(segments),
     )

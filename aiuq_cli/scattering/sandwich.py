@@ -18,7 +18,7 @@ from aiuq_cli.scattering.likelihood import PROBE_LAGS, Likelihood, RingPoint
 
 RIDGE = 1e-6  # keeps H invertible when the data say nothing about a parameter
 PROBES = slice(-2 - len(PROBE_LAGS), -2)  # places among a ring's coordinates
-NOISE, AMPLITUDE = -2, -1
+STUCK, NOISE, AMPLITUDE = PROBES.start - 1, -2, -1
 
 
 def covariance_of_sum(by_batch: Array) -> Array:

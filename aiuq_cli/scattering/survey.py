@@ -11,13 +11,14 @@ import numpy as np
 
 from aiuq_cli.errors import FitError, UsageError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.drift import Phases, Velocity
+from aiuq_cli.scattering.drift import STEADY, Phases, Velocity, Wander
 from aiuq_cli.scattering.grid import Grid
 from aiuq_cli.scattering.spectrum import CORE_SHARE, Spectrum
 
 PROBE_VALUES = 2_000_000  # modes × frames in the sample
 PROBE_MODES = 64  # the most from one ring
 MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: one still video in twenty
+FROZEN = 0.3  # if less of the power changes, the mean image may be the sample, so its motion is looked at too
 MIN_CORE_RINGS = 6
 MIN_MOTION_SCORE = 5.0
 REDUCED_SHARE = 0.999  # of ΣA, in the talk's reduced q
@@ -40,6 +41,7 @@ class Survey:
     velocity: Array  # (x, y) in pixel widths a frame
     velocity_error: Array
     slip: Array  # the modes turn at this share of it, because the window mixes in stronger ones of lower q
+    wander: Wander
     q: Array
     power: Array  # of a mode of each ring, with the static image
     moving: Array  # each ring's variance that outlasts one frame, summed over its modes
@@ -82,7 +84,13 @@ class Survey:
 
     def uncorrected(self) -> Survey:
         """The survey for a method that leaves every fault in."""
-        return replace(self, usable=self.usable | True, gain=np.ones_like(self.gain), velocity=np.zeros(2))
+        return replace(
+            self,
+            usable=self.usable | True,
+            gain=np.ones_like(self.gain),
+            velocity=np.zeros(2),
+            wander=STEADY,
+        )
 
     @property
     def drift_score(self) -> float:
@@ -185,10 +193,10 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
 
     power = grid.ring_mean(_power(probe).mean(axis=0, dtype=float))
     probe *= (1 / gain).astype(np.float32)[:, None]
-    probe -= probe[np.union1d(steps, steps + 1)].mean(axis=0)
+    probe -= (mean_image := probe[np.union1d(steps, steps + 1)].mean(axis=0))
     variance = grid.ring_mean(_power(probe[steps]).mean(axis=0, dtype=float))
     lasting = np.clip(1 - step_power * _reciprocal(2 * variance), 0.05, 1)
-    phases = Phases(probe, steps, grid.per_mode(lasting * _reciprocal(step_power)), grid)
+    phases = Phases(probe, steps, grid.per_mode(lasting * _reciprocal(step_power)), grid, spectrum.noise)
     drift = phases.rough()
     if drift.score > MIN_DRIFT_SCORE:
         drift = phases.refined(drift)
@@ -198,7 +206,11 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     motion_score = float((scores.cumsum() / np.sqrt(np.arange(1, rings + 1))).max())
     moving, q2 = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2), grid.ring_mean(grid.q2)
     slip = 1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300)
-    lags, structure = _structure(probe, grid, usable, drift.estimate * (drift.score > MIN_DRIFT_SCORE))
+    removed = drift.estimate * (drift.score > MIN_DRIFT_SCORE)
+    wander = phases.wander(drift.estimate, removed)
+    if not wander and moving @ (variance * _reciprocal(power)) < FROZEN * moving.sum():
+        wander = replace(phases, modes=probe + mean_image).wander(drift.estimate, removed)
+    lags, structure = _structure(probe, grid, usable, removed)
     return Survey(
         blank,
         repeated,
@@ -210,6 +222,7 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
         drift.estimate / slip,
         drift.error / slip,
         slip,
+        wander,
         np.sqrt(q2),
         power,
         moving,

@@ -38,6 +38,9 @@ class Scene(Settings):
     uneven_light: f.Amount = option(0.0, "RATIO", "How much the background rises toward a bright patch.")
     drift_x: f.Number = option(0.0, "SPEED", "The drift along x, in um/s.")
     drift_y: f.Number = option(0.0, "SPEED", "The drift along y, in um/s.")
+    settling: Annotated[f.Number, Field(gt=0)] | None = option(
+        None, "FRAMES", "The time over which the drift dies away."
+    )
     vibration: f.Amount = option(0.0, "PIXELS", "The amplitude at which the whole sample shakes along x.")
     vibration_period: Annotated[f.Number, Field(gt=0)] = option(7.3, "FRAMES", "The period of that shaking.")
     flicker: Share = option(0.0, "SHARE", "The standard deviation of the light.")

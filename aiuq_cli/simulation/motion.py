@@ -87,7 +87,9 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
         moves *= np.exp(1j * values.get("angle", 0))
     else:
         moves = along(lambda t: model.msd(t, values) / 2) + 1j * along(lambda t: model.msd(t, values) / 2)
-    moves += instants.reshape(-1, 1) / ticks * (truth.drift + traits.get("velocity", 0))
+    times = instants.reshape(-1, 1) / ticks
+    drifting = -scene.settling * np.expm1(-times / scene.settling) if scene.settling else times
+    moves += drifting * truth.drift + times * traits.get("velocity", 0)
     x, y = rng.uniform(-margin, 1 + margin, (2, count))
     moves += x * frame.real + 1j * y * frame.imag - (0.5 + 0.5j)
     focus = None

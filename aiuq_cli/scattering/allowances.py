@@ -1,0 +1,99 @@
+"""Terms for what a real recording adds to the sample's own motion. Each is fitted only where it is needed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.checks import AGREEMENT, beyond_the_msd
+from aiuq_cli.scattering.climbing import Climbed, climb
+from aiuq_cli.scattering.likelihood import Likelihood, Terms, hat_functions
+from aiuq_cli.scattering.problem import Problem, Setup
+from aiuq_cli.scattering.sandwich import NOISE, STUCK, Sandwich
+
+MIN_WANDER = 0.01  # of the MSD
+MIN_SHAKING = 0.05  # of the MSD over one frame
+REARRANGED = 0.3  # 1 − f of a typical ring, over half the video
+DRIFT_REACH = 6.0  # standard errors
+SUSPICION = 2.0  # the score past which things stuck to the glass are taken to move
+MAX_STUCK = 100.0  # times A
+NOISE_KNOTS = 6
+MAX_NOISE_MEMORY = 0.9
+
+
+def wander_shares(problem: Problem, x: Array) -> Array:
+    """What the sample's wander adds to its MSD at each lag from 1, or 0 where a few persistent particles could."""
+    model, wander, lags = problem.model, problem.survey.wander, np.arange(1.0, len(problem.rings.frames) // 8 + 2)
+    if not wander:
+        return np.zeros(len(lags))
+    msd = model.msd(lags, model.values(x[: len(model.parameters)]))
+    shares = wander.moments(len(lags) + 1)[[0, 3], 1:].sum(axis=0) / msd
+    return shares * (shares > MIN_WANDER + 3 * wander.chance / msd[0] * (1 - 1 / lags))
+
+
+def barely_rearranges(problem: Problem, likelihood: Likelihood, x: Array) -> bool:
+    """Then frame differences give the product of A and the MSD, but hardly either alone."""
+    decay = likelihood.decay(x)[0][problem.survey.middle(likelihood.rings.ring)]
+    return likelihood.rings.coupling is not None and decay[: len(problem.rings.frames) // 2 + 1][-1] < REARRANGED
+
+
+def _climb_with(problem: Problem, setup: Setup, x: Array, terms: Terms, place: slice, columns: Array) -> Climbed | None:
+    """Climb with the entries of x at `place` replaced by `columns`, whose rows are the start and the bounds."""
+    old = np.array([x, setup.lower, setup.upper])
+    start, lower, upper = np.hstack([old[:, : place.start], columns, old[:, place.stop :]])
+    return climb(problem, replace(setup, terms=terms, lower=lower, upper=upper), start)
+
+
+def _with_wander(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
+    if not wander_shares(problem, sandwich.point.x).any():
+        return None
+    return climb(problem, replace(setup, terms=replace(setup.terms, wander=True)), sandwich.point.x)
+
+
+def _with_free_drift(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
+    """Drift changes a frame by A q² v². In a slow sample that all but fixes A, so an error in v matters."""
+    likelihood, x = setup.likelihood(problem), sandwich.point.x
+    rings = likelihood.rings
+    if rings.coupling is None or not barely_rearranges(problem, likelihood, x):
+        return None
+    to_rest = ((1 - rings.coupling) / np.maximum(rings.coupling_error, 1e-300)).min()
+    column = np.c_[[0, -min(to_rest, DRIFT_REACH), DRIFT_REACH]]
+    return _climb_with(problem, setup, x, replace(setup.terms, drift=True), likelihood.drift_term, column)
+
+
+def _with_stuck_share(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
+    """When it is the stage that moves, whatever is stuck to the glass moves too, and differences do not cancel it.
+
+    No test is keen enough to find such things in a sample that wanders, or that is slow and drifts.
+    """
+    likelihood, terms = setup.likelihood(problem), setup.terms
+    rings, departure = likelihood.rings, beyond_the_msd(sandwich, np.ones((len(likelihood.rings.q), 1)), STUCK)
+    suspected = rings.speed > 0 if terms.drift else departure.estimate[0] > 0 and departure.score > SUSPICION
+    if rings.coupling is None or not (suspected or terms.wander):
+        return None
+    terms = replace(terms, stuck=True)
+    return _climb_with(problem, setup, sandwich.point.x, terms, likelihood.stuck_term, np.c_[[0, 0, MAX_STUCK]])
+
+
+def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
+    """Colour filters, codecs, scanners and a shaken static image all give noise that varies with q.
+
+    It may be negative, because a codec or a denoiser also holds back small changes from one frame to the next.
+    """
+    likelihood, x = setup.likelihood(problem), sandwich.point.x
+    q, shaken = likelihood.rings.q, wander_shares(problem, x)[0] > MIN_SHAKING
+    if len(q) < NOISE_KNOTS:
+        return None
+    bends = setup.noise_basis * hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
+    if not shaken and beyond_the_msd(sandwich, bends, NOISE).score < AGREEMENT:
+        return None
+    knots, order = np.quantile(q, np.linspace(0, 1, min(NOISE_KNOTS, len(q) // 2))), q.argsort()
+    scale = np.interp(knots, q[order], problem.survey.structure[likelihood.rings.ring[order], 0])
+    coloured = replace(setup, noise_basis=scale * hat_functions(np.log(q), np.log(knots)))
+    columns = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [-1], [10]], len(knots))]
+    return _climb_with(problem, coloured, x, setup.terms, likelihood.noise_terms, columns)
+
+
+ALLOWANCES = (_with_wander, _with_free_drift, _with_stuck_share, _with_coloured_noise)  # None: leave the fit as it is

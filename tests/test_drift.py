@@ -1,0 +1,67 @@
+"""A sample that moves as a whole: steadily or not, and with or without the things that are stuck to its glass."""
+
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+import aiuq_cli as aiuq
+from aiuq_cli.scattering.drift import Wander
+from aiuq_cli.scattering.grid import coarse_window, make_window, window_overlap, window_spread
+
+from conftest import LAB, holds
+
+SCENE = LAB | {"size": 128, "frames": 200, "particles": 100}
+GEL = {"sigma2": 0.2, "alpha": 0.3}
+
+
+def fitted(model, truth, **scene):
+    return aiuq.fit(aiuq.simulate(model, truth, **SCENE | scene).video, "fbm", exposure=0, level=0.99)
+
+
+def test_the_overlap_is_that_of_the_shifted_window():
+    mask = np.ones((150, 260), bool)
+    mask[:60, :90] = False
+    window, shifts = make_window(mask.shape, mask), np.array([[0, 0], [3, 0], [20, -11], [70, 45], [300, 0]])
+    overlap = window_overlap(coarse_window(window), window_spread(window, 1, np.ones(mask.shape), 1), shifts)
+    dense = correlate(window, window) / window.size
+    assert overlap == pytest.approx([*dense[149 + shifts[:-1, 1], 259 + shifts[:-1, 0]], 0], abs=0.01)
+
+
+def test_the_moments_of_a_wander_are_those_of_its_path():
+    steps = np.random.default_rng(0).normal(size=(50, 2))
+    path = np.pad(steps, ((10, 10), (0, 0))).cumsum(axis=0)
+    for lag in (1, 7):
+        moves = path[lag:] - path[:-lag]
+        assert Wander(steps).moments(9)[:, lag] == pytest.approx((moves.T @ moves).ravel() / 50)
+
+
+@pytest.mark.parametrize("speed", [0.003, 0.03, 0.1, 0.3])
+def test_a_gel_keeps_its_msd_under_drift(speed):
+    result = fitted("fbm", GEL, drift_x=speed)
+    velocity = result["drift"]["velocity_x"]
+    assert velocity["lower"] < speed < velocity["upper"]
+    assert holds(result.parameters["sigma2"], 0.2)
+    assert result.parameters["alpha"].estimate == pytest.approx(0.3, abs=0.02)
+
+
+def test_the_images_own_contrast_bounds_a_gels_msd_from_below():
+    assert 0.1 < fitted("fbm", GEL | {"alpha": 0.1}, stuck=0).parameters["sigma2"].lower < 0.2
+
+
+@pytest.mark.parametrize("speed", [0.02, 0.3])
+def test_particles_that_are_stuck_to_a_moving_stage_do_not_count(speed):
+    result = fitted("nonergodic", {"sigma2": 1, "arrested_share": 0.3}, drift_y=speed)
+    assert result.parameters["sigma2"].estimate == pytest.approx(1, rel=0.06)
+
+
+@pytest.mark.parametrize("scene", [{"drift_x": 0.8, "settling": 60}, {"vibration": 0.8}], ids=str)
+def test_an_unsteady_stage_is_named_and_corrected(scene):
+    result = fitted("bm", {"sigma2": 1}, **scene)
+    assert "vibration" in result.warnings
+    assert holds(result.parameters["sigma2"], 1)
+    assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
+
+
+def test_a_few_persistent_particles_are_not_taken_for_a_wander():
+    for seed in range(4):
+        assert "vibration" not in fitted("fbm", {"sigma2": 0.5, "alpha": 1.6}, particles=15, seed=seed).warnings
