@@ -12,6 +12,7 @@ from aiuq_cli.scattering.climbing import Climbed, climb
 from aiuq_cli.scattering.likelihood import Likelihood, Terms, hat_functions
 from aiuq_cli.scattering.problem import Problem, Setup
 from aiuq_cli.scattering.sandwich import NOISE, STUCK, Sandwich
+from aiuq_cli.scattering.start import start_of
 
 MIN_WANDER = 0.01  # of the MSD
 MIN_SHAKING = 0.05  # of the MSD over one frame
@@ -23,12 +24,13 @@ NOISE_KNOTS = 6
 MAX_NOISE_MEMORY = 0.9
 
 
-def wander_shares(problem: Problem, x: Array) -> Array:
-    """What the sample's wander adds to its MSD at each lag from 1, or 0 where a few persistent particles could."""
-    model, wander, lags = problem.model, problem.survey.wander, np.arange(1.0, len(problem.rings.frames) // 8 + 2)
+def wander_shares(problem: Problem, likelihood: Likelihood, x: Array) -> Array:
+    """The wander's share of the recorded MSD at each lag from 1, or 0 where a few persistent particles explain it."""
+    wander, lags = problem.survey.wander, np.arange(1, len(problem.rings.frames) // 8 + 2)
     if not wander:
         return np.zeros(len(lags))
-    msd = model.msd(lags, model.values(x[: len(model.parameters)]))
+    exponents = -np.log((1 - likelihood.decay(x)[0][0, : len(lags) + 1]).clip(1e-9))
+    msd = 4 * (exponents[1:] - exponents[0]) / likelihood.rings.q2[0] + 1e-300
     shares = wander.moments(len(lags) + 1)[[0, 3], 1:].sum(axis=0) / msd
     return shares * (shares > MIN_WANDER + 3 * wander.chance / msd[0] * (1 - 1 / lags))
 
@@ -47,9 +49,11 @@ def _climb_with(problem: Problem, setup: Setup, x: Array, terms: Terms, place: s
 
 
 def _with_wander(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
-    if not wander_shares(problem, sandwich.point.x).any():
+    """A fit that lacked the wander may be far off, so this one starts afresh."""
+    if not wander_shares(problem, setup.likelihood(problem), sandwich.point.x).any():
         return None
-    return climb(problem, replace(setup, terms=replace(setup.terms, wander=True)), sandwich.point.x)
+    setup, start = start_of(problem, setup.span)
+    return climb(problem, replace(setup, terms=Terms(wander=True)), start)
 
 
 def _with_free_drift(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
@@ -80,10 +84,10 @@ def _with_stuck_share(problem: Problem, setup: Setup, sandwich: Sandwich) -> Cli
 def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
     """Colour filters, codecs, scanners and a shaken static image all give noise that varies with q.
 
-    It may be negative, because a codec or a denoiser also holds back small changes from one frame to the next.
+    Unless it is shaken it may be negative, because a codec also holds back small changes from one frame to the next.
     """
     likelihood, x = setup.likelihood(problem), sandwich.point.x
-    q, shaken = likelihood.rings.q, wander_shares(problem, x)[0] > MIN_SHAKING
+    q, shaken = likelihood.rings.q, wander_shares(problem, likelihood, x)[0] > MIN_SHAKING
     if len(q) < NOISE_KNOTS:
         return None
     bends = setup.noise_basis * hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
@@ -92,7 +96,7 @@ def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> 
     knots, order = np.quantile(q, np.linspace(0, 1, min(NOISE_KNOTS, len(q) // 2))), q.argsort()
     scale = np.interp(knots, q[order], problem.survey.structure[likelihood.rings.ring[order], 0])
     coloured = replace(setup, noise_basis=scale * hat_functions(np.log(q), np.log(knots)))
-    columns = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [-1], [10]], len(knots))]
+    columns = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [0 if shaken else -1], [10]], len(knots))]
     return _climb_with(problem, coloured, x, setup.terms, likelihood.noise_terms, columns)
 
 

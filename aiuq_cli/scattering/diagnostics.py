@@ -114,12 +114,13 @@ def _coloured_share(problem: Problem, fit: Fit) -> float:
 
 
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
-    sandwich = fit.sandwich
+    sandwich, likelihood = fit.sandwich, fit.setup.likelihood(problem)
     yield from _pace_notices(problem, fit)
-    if fit.setup.terms.wander and (share := wander_shares(problem, fit.estimate).max()) > MIN_SHAKING:
+    if fit.setup.terms.wander and (share := wander_shares(problem, likelihood, fit.estimate).max()) > MIN_SHAKING:
         yield Notice(
             "vibration",
-            f"The sample shakes or wanders as a whole, by up to {share:.0%} of its own MSD, which was corrected; damp"
+            f"The sample shakes or wanders as a whole, which makes up to {min(share, 1):.0%} of the MSD and"
+            " was taken out; damp"
             " the table and let the stage settle.",
         )
     check, model = checks.across_time(sandwich), problem.model

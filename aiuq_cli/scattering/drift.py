@@ -141,13 +141,17 @@ class Phases:
         by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
         return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)
 
-    def wander(self, velocity: Array, removed: Array) -> Wander:
-        """If a line or an octave of the shared steps' spectrum stands out, all that each octave has over chance."""
+    def wander(self, velocity: Array, removed: Array, exponent: float = 1.0) -> Wander:
+        """If a line or an octave of the shared steps' spectrum stands out, all that each octave has over chance.
+
+        Particles whose MSD has an `exponent` under one share less by chance at low frequencies.
+        """
         shared, chance = self._shared_steps(velocity)
         if len(shared) < MIN_STEPS or not chance > 0:
             return STEADY
         spectrum = np.fft.rfft(np.r_[shared, shared[::-1]], axis=0, norm="ortho")
-        lines, octave = (np.abs(spectrum) ** 2).sum(axis=1) / chance, np.frexp(np.arange(len(spectrum)))[1]
+        level = chance * (np.arange(1, len(spectrum) + 1) * 4 / len(spectrum)).clip(max=1) ** (1 - exponent)
+        lines, octave = (np.abs(spectrum) ** 2).sum(axis=1) / level, np.frexp(np.arange(len(spectrum)))[1]
         counts = np.bincount(octave)
         octaves = np.bincount(octave, lines) / counts
         if (lines < DOUBT + MARGIN)[1:].all() and (octaves < DOUBT + MARGIN / np.sqrt(counts))[1:].all():

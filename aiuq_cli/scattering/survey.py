@@ -18,7 +18,7 @@ from aiuq_cli.scattering.spectrum import CORE_SHARE, Spectrum
 PROBE_VALUES = 2_000_000  # modes × frames in the sample
 PROBE_MODES = 64  # the most from one ring
 MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: one still video in twenty
-FROZEN = 0.3  # if less of the power changes, the mean image may be the sample, so its motion is looked at too
+FROZEN = 0.5  # if less of the power changes, the mean image may be the sample, so its motion is looked at too
 MIN_CORE_RINGS = 6
 MIN_MOTION_SCORE = 5.0
 REDUCED_SHARE = 0.999  # of ΣA, in the talk's reduced q
@@ -160,6 +160,14 @@ def _structure(probe: Array, grid: Grid, usable: Array, velocity: Array) -> tupl
     return np.array(lags), np.stack(columns, axis=1)
 
 
+def _early_exponent(structure: Array) -> float:
+    """Of the MSD, up to 1, from what D gains as the lag doubles. The noise cancels in those gains."""
+    gains = np.diff(structure[:4])
+    if len(gains) < 2 or gains.min() <= 0:
+        return 0.0
+    return float(np.clip(np.log2(gains[-1] / gains[0]) / (len(gains) - 1), 0, 1))
+
+
 def find_usable_steps(probe: Array, grid: Grid, breaks: Array) -> tuple[Array, Array, Array, Array]:
     """Blank frames, repeated frames, jumps, and the steps that touch none of them."""
     power = _power(probe).sum(axis=1)
@@ -207,10 +215,11 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     moving, q2 = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2), grid.ring_mean(grid.q2)
     slip = 1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300)
     removed = drift.estimate * (drift.score > MIN_DRIFT_SCORE)
+    lags, structure = _structure(probe, grid, usable, removed)
     wander = phases.wander(drift.estimate, removed)
     if not wander and moving @ (variance * _reciprocal(power)) < FROZEN * moving.sum():
-        wander = replace(phases, modes=probe + mean_image).wander(drift.estimate, removed)
-    lags, structure = _structure(probe, grid, usable, removed)
+        exponent = _early_exponent(moving @ (structure * _reciprocal(structure[:, :1])))
+        wander = replace(phases, modes=probe + mean_image).wander(drift.estimate, removed, exponent)
     return Survey(
         blank,
         repeated,
