@@ -120,14 +120,10 @@ def fit_jointly(
     videos: Sequence[Source | tuple[Source, Mapping[str, Any]]], model: str | None = None, **options: Any
 ) -> Result:
     """Fit recordings of one sample together. A video may come paired with options of its own."""
-    pairs = [video if isinstance(video, tuple) else (video, {}) for video in videos]
-    parts = [
-        (
-            _source(video),
-            _settings(FitSettings, {"model": model, "no_cache": isinstance(video, np.ndarray)} | options | dict(own)),
-        )
-        for video, own in pairs
-    ]
+    parts = []
+    for video, own in (video if isinstance(video, tuple) else (video, {}) for video in videos):
+        source = _source(video)
+        parts.append((source, _settings(FitSettings, {"model": model} | _caching(source, options | dict(own)))))
     with threadpool_limits(1):
         return _finished(fit_videos(parts), *parts[0])
 

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from aiuq_cli.errors import InputError
+from aiuq_cli.errors import InputError, UsageError
+from aiuq_cli.settings.fields import nearest
 from aiuq_cli.settings.units import parse_number
 
 MAX_BYTES = 200_000_000
@@ -61,6 +62,13 @@ class Table:
             raise InputError(f"{self.path}: {name} could be {' or '.join(self.header[place] for place in places)}.")
         return places[0] if places else None
 
+    def place(self, name: str, remedy: str = "") -> int:
+        if (place := self.find(name)) is None:
+            raise UsageError(
+                f"{name} is not a column of {self.path}{remedy}. {nearest(name, filter(None, self.header))}"
+            )
+        return place
+
     def numbers(self, place: int) -> list[float]:
         """A column's numbers, with NaN for blanks. One decimal comma shows that 1,500 has one too."""
         cells = [row.cells[place] for row in self.rows]
@@ -101,10 +109,8 @@ def split_unit(name: str) -> tuple[str, str]:
 
 
 def _rows(text: str, separator: str, limit: int | None = None) -> list[Row]:
-    reader, rows = (
-        csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True),
-        [],
-    )
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    rows = []
     for cells in reader:
         cells = [cell.strip() for cell in cells]
         while cells and not cells[-1]:

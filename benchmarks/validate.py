@@ -192,17 +192,12 @@ def model_free(run):
 
 
 def material_errors(name, seed):
-    kelvin, radius_m, process = (
-        298.15,
-        0.5e-6,
-        {"fluid": TALK["fast"], "solid": ("ou", {"plateau": 9.0, "tau": 4.0})}[name],
-    )
+    kelvin, radius_m = 298.15, 0.5e-6
+    process = {"fluid": TALK["fast"], "solid": ("ou", {"plateau": 9.0, "tau": 4.0})}[name]
     result = aiuq.fit(simulated(process, REGULAR, seed), "free", temperature="25C", radius="0.5um", **UNITS)
     moduli, factor = result["moduli"], 2 * 1.380649e-23 * kelvin / (3 * np.pi * radius_m * 1e-12)
-    omega, storage = (
-        np.array(moduli["omega"]),
-        {end: np.array(value, float) for end, value in moduli["storage"].items()},
-    )
+    omega = np.array(moduli["omega"])
+    storage = {end: np.array(value, float) for end, value in moduli["storage"].items()}
     if name == "solid":
         return [np.median(np.abs(storage["estimate"][omega < 0.2 / 4.0] / (factor / 9.0) - 1))]
     viscosity = factor / process[1]["sigma2"]

@@ -107,6 +107,14 @@ def test_the_shutter_takes_a_third_of_the_exposure_off_a_brownian_msd(exposure):
     assert averaged[1:] - averaged[0] == pytest.approx(np.arange(1, 6) - exposure / 3)
 
 
+@pytest.mark.parametrize("lags", [2, 49, 50, 5000])
+def test_interpolated_lags_match_evaluated_ones(lags):
+    exact, quick = (Shutter.make(lags, smooth) for smooth in (False, True))
+    for rate in (1, 0.1, 0.001):
+        values = [shutter.average(np.exp(-rate * shutter.times(0.5) ** 0.7)) for shutter in (exact, quick)]
+        assert values[1] == pytest.approx(values[0], abs=1e-6)
+
+
 def test_the_structure_function_is_the_mean_squared_difference_within_stretches(brownian):
     spectrum = spectrum_of(brownian[:50], PLAIN)
     found = survey(spectrum, np.array([29]))

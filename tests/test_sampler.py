@@ -8,6 +8,7 @@ from scipy import signal, stats
 import aiuq_cli as aiuq
 from aiuq_cli.numerics.convergence import effective_size, r_hat
 from aiuq_cli.numerics.dram import run_dram
+from aiuq_cli.numerics.surrogate import polynomial_surrogate
 
 from conftest import ROOT, holds
 
@@ -75,3 +76,22 @@ def test_the_posterior_of_a_video_agrees_with_its_fit(cli, video_file):
         draws = file["posterior/sigma2"]
         assert [dimension[0].name for dimension in draws.dims] == ["/posterior/chain", "/posterior/draw"]
         assert np.median(draws) == pytest.approx(sampled.parameters["sigma2"].estimate, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("log_density", "usable"),
+    [
+        (lambda x: -(x**2).sum(axis=1) / 2 + 0.02 * x[:, 0] * np.sin(x[:, 1] / 2), True),
+        (lambda x: -2 * np.log1p((x**2).sum(axis=1) / 4), False),
+        (lambda x: -(x**2).sum(axis=1) / 2 + np.sin(4 * x[:, 0]), False),
+    ],
+    ids=["nearly Gaussian", "heavy tails", "ripples"],
+)
+def test_a_polynomial_stands_in_only_for_a_density_that_it_follows(log_density, usable):
+    rng, bounds = np.random.default_rng(0), np.array([[-50, 0], [50, 50]])
+    surrogate = polynomial_surrogate(lambda x: log_density(x)[:, None], np.zeros(2), np.eye(2), bounds, rng)
+    assert bool(surrogate) == usable
+    if usable:
+        points = np.abs(rng.normal(size=(50, 2)))
+        assert surrogate(points)[:, 0] == pytest.approx(log_density(points), abs=0.02)
+        assert np.isneginf(surrogate(-points)).all()

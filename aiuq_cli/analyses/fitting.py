@@ -99,10 +99,8 @@ class DefaultFit:
     def problem(self, follows_drift: bool | None = None) -> Problem:
         follows = self.stage.value.follows_drift if follows_drift is None else follows_drift
         if follows not in self._problems:
-            reduction, exposure = (
-                self.rings(follows_drift=follows).value,
-                self.pipeline.video.calibration.exposure_share,
-            )
+            reduction = self.rings(follows_drift=follows).value
+            exposure = self.pipeline.video.calibration.exposure_share
             self._problems[follows] = Problem(reduction.rings, reduction.survey, self.model, exposure)
         return self._problems[follows]
 

@@ -9,17 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from aiuq_cli.errors import InputError, UsageError
+from aiuq_cli.errors import InputError
 from aiuq_cli.machine import available_memory
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.pipeline import load
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.scattering.spectrum import Block
-from aiuq_cli.settings.fields import nearest
 from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.units import TIMES_S, unit_factor
-from aiuq_cli.tables import Row, Table, is_number, read_table, split_unit, usual_width
+from aiuq_cli.tables import Row, is_number, read_table, split_unit, usual_width
 from aiuq_cli.video.formats import reading
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
@@ -89,21 +88,15 @@ def _is_header(cells: list[str], below: list[Row]) -> bool:
     return bool(numeric) and len(cells) >= usual_width(numeric) and below[0] is numeric[0]
 
 
-def _column(table: Table, name: str) -> int:
-    if (place := table.find(name)) is None:
-        raise UsageError(f"{table.path} has no column {name}. {nearest(name, table.header)}")
-    return place
-
-
 def _from_table(path: Path, settings: DecomposeSettings) -> Observed:
     table = read_table(path, _is_header, "columns of numbers")
     named = (place for name in TIME_COLUMNS if (place := table.find(name)) is not None)
-    time = _column(table, settings.time) if settings.time else next(named, None)
+    time = table.place(settings.time) if settings.time else next(named, None)
     others = [place for place, heading in enumerate(table.header) if heading and place != time]
     others = [place for place in others if any(is_number(row.cells[place]) for row in table.rows)]  # not remarks
     if not others:
         raise InputError(f"{path} has no series of numbers beside its times.")
-    places = [_column(table, name) for name in settings.columns] if settings.columns else others
+    places = [table.place(name) for name in settings.columns] if settings.columns else others
     values = np.array([table.numbers(place) for place in places]).reshape(len(places), len(table.rows)).T
     found = replace(_from_array(values, settings), names=[table.header[place] for place in places])
     if time is None:

@@ -10,6 +10,7 @@ from aiuq_cli.analyses.chains import chains_netcdf, sampler_of, sampling_record
 from aiuq_cli.analyses.fitting import DefaultFit, describe, make_model
 from aiuq_cli.analyses.material import require_calibration
 from aiuq_cli.analyses.summary import plain
+from aiuq_cli.numerics.surrogate import polynomial_surrogate
 from aiuq_cli.numerics.uncertainty import SampledUncertainty
 from aiuq_cli.pipeline.record import Record, packed_thumbnail, result_record
 from aiuq_cli.pipeline.stages import Pipeline
@@ -29,7 +30,9 @@ def sample_video(pipeline: Pipeline, settings: SampleSettings) -> tuple[Record, 
     assert isinstance(outcome.uncertainty, SandwichUncertainty)
     pipeline.release_transforms()
     posterior = AdjustedPosterior(outcome.uncertainty)
-    chains = sampler_of(settings, False, pipeline.progress)(posterior, posterior.centre, posterior.covariance, names)
+    start, rng = (posterior.centre, posterior.covariance), np.random.default_rng([settings.seed, 1])
+    quick = polynomial_surrogate(posterior, *start, posterior.bounds, rng)
+    chains = sampler_of(settings, bool(quick), pipeline.progress)(quick or posterior, *start, names)
     thetas, (rows, offsets) = chains.draws[..., : len(model.names)], scale.conversion(model)
     outcome = replace(outcome, uncertainty=SampledUncertainty(thetas.reshape(-1, thetas.shape[2]), settings.level))
     values = model.values(np.moveaxis(thetas @ rows.T + offsets, 2, 0))

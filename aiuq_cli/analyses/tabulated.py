@@ -70,11 +70,7 @@ class Sheet:
         self.table = read_table(data, is_header, f"column named {' or '.join(wanted)}")
 
     def place(self, name: str, remedy: str = "") -> int:
-        if (place := self.table.find(self._renamed.get(name, name))) is None:
-            raise UsageError(
-                f"{name} is not a column of {self.table.path}{remedy}. {nearest(name, filter(None, self.table.header))}"
-            )
-        return place
+        return self.table.place(self._renamed.get(name, name), remedy)
 
     def keep(self, where: Mapping[str, str]) -> None:
         self.table = self.table.where({self.place(name): value for name, value in where.items()})

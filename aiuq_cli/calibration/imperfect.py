@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, orth
 from scipy.optimize import minimize
 
 from aiuq_cli.calibration.discrepancy import Discrepancy, Layout
@@ -60,7 +60,12 @@ class Search:
         return coefficients, float(((white[:, 0] - white[:, 1:] @ coefficients) ** 2).sum()) + 1e-300
 
     def best(self, values: Array, trend: Array, start: Array | None = None) -> Discrepancy:
-        """By maximum likelihood, with a linear trend free to follow."""
+        """By maximum likelihood, with a linear trend free to follow.
+
+        With sources the likelihood is the restricted one. Otherwise the trend would bend to one source, whose bias
+        would then pass for zero.
+        """
+        basis = orth(trend / (np.linalg.norm(trend, axis=0) + 1e-300), 1e-6) if self.layout.sources else trend[:, :0]
 
         def loss(x: Array) -> float:
             try:
@@ -68,7 +73,10 @@ class Search:
             except LinAlgError:
                 return 1e12
             squares = np.array(self.regress(discrepancy, values, trend)[1])
-            return -float(self.log_likelihood(discrepancy, squares, len(values))) / np.sqrt(len(values))
+            value = self.log_likelihood(discrepancy, squares, len(values) - basis.shape[1])
+            if basis.size:
+                value -= np.linalg.slogdet((white := discrepancy.whiten(basis)).T @ white)[1] / 2
+            return -float(value) / np.sqrt(len(values))
 
         layout, starts = self.layout, [] if start is None else [start]
         if not starts:
@@ -126,10 +134,8 @@ def fit_in_two_steps(study: Study, search: Search, theta: Array, grid: tuple[Arr
     if grid:
         reality = means + discrepancy.predict((values - means)[:, None], grid[0])[0][:, 0]
         theta = study.closest(grid[1], reality, np.asarray, theta)
-    variance, slopes = (
-        search.variance(discrepancy, squares, len(values) - len(means)),
-        study.linearised(study.response, theta)[1],
-    )
+    variance = search.variance(discrepancy, squares, len(values) - len(means))
+    slopes = study.linearised(study.response, theta)[1]
     noise = np.sqrt([variance * discrepancy.nugget])
     curvature = Curvature.of(slopes / (noise * study.errors)[:, None])
     return Imperfect(Estimate(theta, curvature, len(values) - curvature.rank, noise), discrepancy, variance, means)

@@ -81,4 +81,4 @@ def custom_model(
             else "An MSD must be 0 at t = 0 and rise from there"
         )
         raise UsageError(f"{rule}. With the given starts, this formula does not.")
-    return Model("custom", "a model of the user's", parameters, msd, isf=isf if is_isf else None)
+    return Model("custom", "a model of the user's", parameters, msd, isf=isf if is_isf else None, smooth=False)

@@ -87,6 +87,7 @@ class Model:
     roughness: Array | None = None  # a prior precision of the fitted parameters, which are then not reported
     flows: bool = False  # the velocity of the sample is a result, not a fault
     needs_no_background: bool = False
+    smooth: bool = True  # f varies slowly with the logarithm of the lag, so it may be interpolated at long ones
 
     @property
     def names(self) -> list[str]:

@@ -54,11 +54,8 @@ def _curve(result: Record, output: str, along: str) -> Drawn:
 
 
 def _agreement(data: Record, output: str) -> Iterator[Drawn]:
-    observed, fitted, source = (
-        numbers(data["observed"][output]),
-        numbers(data["fitted"][output]),
-        np.array(data["source"]),
-    )
+    observed, fitted = (numbers(data[kind][output]) for kind in ("observed", "fitted"))
+    source = np.array(data["source"])
     figure, (axes,) = new_figure()
     axes.scatter(fitted, observed, 9, [f"C{one}" for one in source], linewidths=0)
     axes.axline((middle := float(np.nanmean(fitted)), middle), slope=1, color=GREY, zorder=0)

@@ -16,6 +16,9 @@ from aiuq_cli.models.model import STEP, Axes, Model, Values
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.rings import Rings
 
+EVERY_LAG = 48  # up to here, f is never interpolated
+LAG_SPACING = 0.04  # of the later ones at which it is evaluated, as a share of the lag
+
 
 def complex_steps(x: Array) -> Array:
     """x with a step along each coordinate in turn, shaped (coordinate, direction, 1, 1)."""
@@ -36,26 +39,35 @@ def exposure_from_blur(model: Model, values: Values, blur: Any) -> Any:
 class Shutter:
     """Quadrature over the time between two exposures, which is the lag plus a triangular offset.
 
-    The first lags need many nodes because the MSD has a cusp at zero. Two are enough for the rest.
+    The first lags need many nodes because the MSD has a cusp at zero. Two are enough for the rest, and
+    where f is smooth, most long lags are interpolated.
     """
 
     lag: Array
     offset: Array  # in exposures
     near_weights: Array  # (node, lag) for the first lags
+    neighbours: Array  # (4, lag): for each later lag, the places of the nearest that are evaluated
+    far_weights: Array  # and their weights, by Lagrange's formula
 
     @classmethod
-    def make(cls, lags: int, near: int = 3, order: int = 6) -> Shutter:
+    def make(cls, lags: int, smooth: bool = False, near: int = 3, order: int = 6) -> Shutter:
         roots, weights = np.polynomial.legendre.leggauss(order)
         u = (roots + 1) / 2
         share = weights * u * (1 - u**2)  # the offset is u², which smooths the cusp
         mirrored = np.r_[u**2, -(u**2)], np.r_[share, share]
         away = np.r_[1 - u**2, u**2 - 1], np.tile(weights * u**3, 2)  # a full exposure puts the cusp at −1
         rules = [mirrored] + [away] * (near - 1)
-        far = np.arange(near, max(lags, near))
+        wanted, far = np.arange(near, max(lags, near)), np.arange(near, max(lags, near + 4))
+        if smooth and lags > EVERY_LAG:
+            spaced = np.geomspace(EVERY_LAG, lags, 2 + int(np.log(lags / EVERY_LAG) / LAG_SPACING))
+            far = np.union1d(far[far < EVERY_LAG], spaced.round().astype(int))
         lag = np.r_[np.repeat(np.arange(near), 2 * order), far, far]
         offset = np.r_[*(rule[0] for rule in rules), np.repeat([6**-0.5, -(6**-0.5)], len(far))]
         near_weights = np.repeat(np.eye(near), 2 * order, axis=0) * np.r_[*(rule[1] for rule in rules)][:, None]
-        return cls(lag, offset, near_weights)
+        neighbours = np.clip(np.searchsorted(far, wanted) - 2, 0, len(far) - 4) + np.arange(4)[:, None]
+        nodes, others = far[neighbours], [np.roll(far[neighbours], shift, axis=0) for shift in (1, 2, 3)]
+        far_weights = np.prod([(wanted - other) / (nodes - other) for other in others], axis=0)
+        return cls(lag, offset, near_weights, neighbours, far_weights)
 
     def times(self, exposure: Any) -> Array:
         offset = np.where(self.lag == 0, np.abs(self.offset), self.offset)
@@ -64,7 +76,8 @@ class Shutter:
     def average(self, values: Array) -> Array:
         near = len(self.near_weights)
         early, late = np.split(values[..., near:], 2, axis=-1)
-        return np.concatenate([values[..., :near] @ self.near_weights, (early + late) / 2], axis=-1)
+        far = np.einsum("...nt,nt->...t", ((early + late) / 2).take(self.neighbours, axis=-1), self.far_weights)
+        return np.concatenate([values[..., :near] @ self.near_weights, far], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -127,15 +140,14 @@ def recorded_decay(
     values = model.values(stepped[: len(model.parameters)])
     times = shutter.times(exposure_from_blur(model, values, stepped[-1]) if exposure is None else exposure)
     if isf := model.isf:
-        decays = shutter.average(1 - wavevectors.average(lambda q: isf(q, times, **values)))
-        decay, slopes = decays[0].real, decays.imag / STEP
-    else:
-        axes, turn = model.axes, wavevectors.turn
-        msds = _directed_msds(axes, values, times, rings, turn) if axes else [model.msd(times, values)]
-        parts = [(*wavevectors.decay(msd[0].real), msd.imag / STEP) for msd in msds]
-        decay = np.mean([shutter.average(part) for part, _, _ in parts], axis=0)
-        slopes = np.mean([shutter.average(by_msd * change) for _, by_msd, change in parts], axis=0)
-    return decay, slopes
+        decays = 1 - wavevectors.average(lambda q: isf(q, times, **values))
+        return shutter.average(decays[0].real), shutter.average(decays.imag / STEP)
+    axes, turn = model.axes, wavevectors.turn
+    msds = _directed_msds(axes, values, times, rings, turn) if axes else [model.msd(times, values)]
+    parts = [(*wavevectors.decay(msd[0].real), msd.imag / STEP) for msd in msds]
+    decay = np.mean([part for part, _, _ in parts], axis=0)
+    slopes = np.mean([by_msd * change for _, by_msd, change in parts], axis=0)
+    return shutter.average(decay), shutter.average(slopes)
 
 
 def series_covariance(decay: Array, coupling: Array | None, constant: float, lead: Array) -> Array:

@@ -20,7 +20,7 @@ from aiuq_cli.scattering.covariance import Shutter, Wavevectors, recorded_decay,
 from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
 
 BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
-DRIFT_WEIGHT = 30.0  # of that prior, against a likelihood that overstates the data about as much
+DRIFT_WEIGHT = 30.0  # of the drift term's prior, against a likelihood that overstates the data about as much
 PROBE_LAGS = (1, 3, 9, 27)
 
 
@@ -56,7 +56,7 @@ class Likelihood:
     prior_weight: float = 1.0  # of the model's roughness; it offsets how far the likelihood overstates the data
     terms: Terms = field(default_factory=Terms)
     amplitude_from_power: bool = False  # the published A = |2 × power − B|; x then holds no log A
-    probed: bool = False  # adds coordinates that scale the MSD around each of PROBE_LAGS, to test the fit
+    probed: bool = False  # adds coordinates that test the fit: a stuck share, and the MSD around each of PROBE_LAGS
     informed: bool = True  # False leaves the information at zero, which saves half the time
 
     @property
@@ -83,7 +83,7 @@ class Likelihood:
 
     @cached_property
     def _shutter(self) -> Shutter:
-        return Shutter.make(self.rings.longest_lag + 2)
+        return Shutter.make(self.rings.longest_lag + 2, self.model.smooth)
 
     @cached_property
     def _rigid_isf(self) -> Array:
@@ -95,9 +95,8 @@ class Likelihood:
     def _stuck_isf(self) -> Array:
         """The f of what is stuck to the stage, which may creep too slowly for the survey to tell."""
         creep = 0.0 if self.terms.wander else self.rings.creep
-        return self._rigid_isf * np.exp(
-            -np.outer(self.rings.q2, (creep * np.arange(self.rings.longest_lag + 2)) ** 2) / 4
-        )
+        moves = creep * np.arange(self.rings.longest_lag + 2)
+        return self._rigid_isf * np.exp(-np.outer(self.rings.q2, moves**2) / 4)
 
     def noise(self, x: Array) -> Array:
         return self.noise_basis @ x[self.noise_terms]
@@ -195,10 +194,8 @@ class Likelihood:
                 )
             else:
                 ends = np.flatnonzero(np.diff(batch, append=-1)) + 1
-                batch, shares = (
-                    batch[ends - 1],
-                    run_scores(autocovariance, directions, part.series(), self.rings.series, ends),
-                )
+                shares = run_scores(autocovariance, directions, part.series(), self.rings.series, ends)
+                batch = batch[ends - 1]
             membership = batch == np.arange(len(scores))[:, None]
             scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)
         return scores

@@ -55,7 +55,8 @@ class AdjustedPosterior:
             to, back = (np.linalg.cholesky(matrix[::-1, ::-1])[::-1, ::-1] for matrix in (naive, known))
             left, sizes, right = np.linalg.svd(np.linalg.solve(back, to))
             self._stretch = to @ (left * sizes.clip(1 / STRETCH, STRETCH)) @ right @ np.linalg.inv(to)
-        self._lower, self._upper = self._setup.lower[:shared], self._setup.upper[:shared]
+        self.bounds = np.array([self._setup.lower[:shared], self._setup.upper[:shared]])
+        self._lower, self._upper = self.bounds
         reach, spread = (self._upper - self._lower).clip(max=4 * UNKNOWN) / 4, np.linalg.inv(self._stretch)
         self.covariance = np.linalg.inv(np.linalg.inv(spread @ naive @ spread.T) + np.diag(reach**-2))
         margin = np.sqrt(self.covariance.diagonal()) / 100

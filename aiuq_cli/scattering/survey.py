@@ -84,13 +84,8 @@ class Survey:
 
     def uncorrected(self) -> Survey:
         """The survey for a method that leaves every fault in."""
-        return replace(
-            self,
-            usable=self.usable | True,
-            gain=np.ones_like(self.gain),
-            velocity=np.zeros(2),
-            wander=STEADY,
-        )
+        usable, gain = np.ones_like(self.usable), np.ones_like(self.gain)
+        return replace(self, usable=usable, gain=gain, velocity=np.zeros(2), wander=STEADY)
 
     @property
     def drift_score(self) -> float:
@@ -213,7 +208,7 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     scores = covariance * _reciprocal(variance) * np.sqrt(grid.counts * len(steps))
     motion_score = float((scores.cumsum() / np.sqrt(np.arange(1, rings + 1))).max())
     moving, q2 = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2), grid.ring_mean(grid.q2)
-    slip = 1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300)
+    slip = np.maximum(1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300), 0.5)
     removed = drift.estimate * (drift.score > MIN_DRIFT_SCORE)
     lags, structure = _structure(probe, grid, usable, removed)
     wander = phases.wander(drift.estimate, removed)

@@ -28,12 +28,8 @@ def draw_spots(image: Array, where: Array, sizes: Array, peaks: Array) -> None:
         & (np.abs(where.real - width / 2) < width / 2 + reach)
         & (np.abs(where.imag - height / 2) < height / 2 + reach)
     )
-    where, sizes, peaks, reach = (
-        where[seen],
-        sizes[seen].astype(np.float32),
-        peaks[seen].astype(np.float32),
-        reach[seen],
-    )
+    where, reach = where[seen], reach[seen]
+    sizes, peaks = sizes[seen].astype(np.float32), peaks[seen].astype(np.float32)
 
     def profiles(pixels: Array, centres: Array, sizes: Array) -> Array:
         distance = (pixels - centres.astype(np.float32)[:, None]) / sizes[:, None]

@@ -35,11 +35,8 @@ def _without_derived(model: Model, given: dict[str, float], interval: float) -> 
         target, low, high = given.pop(derived.name), -60.0, 60.0
         for _ in range(60):
             middle = (low + high) / 2
-            low, high = (
-                (middle, high)
-                if derived.convert(np.exp(middle), interval, 1 if model.axes else 2) < target
-                else (low, middle)
-            )
+            short = derived.convert(np.exp(middle), interval, 1 if model.axes else 2) < target
+            low, high = (middle, high) if short else (low, middle)
         given[derived.source] = float(f"{np.exp(low):.12g}")
     return given
 

@@ -106,6 +106,14 @@ def _page_by_page(path: Path) -> _Layout:
     return _Layout(axes, key, pages)
 
 
+def _is_unsound(series: Sequence[Any], errors: bool, declared_values: int) -> bool:
+    """Whether tifffile split one video into several series, or made do with less than the file promises."""
+    kind, short = series[0].kind, series[0].size < declared_values
+    if kind in ("generic", "uniform"):
+        return errors or short or len(series) > 1
+    return (kind == "imagej" and short) or (kind in ("shaped", "imagej") and errors and len(series) == 1)
+
+
 def _layout(path: Path, file: tifffile.TiffFile, selection: Selection) -> _Layout:
     key = file.pages.first
     declared = math.prod(size for _, size in _declared_axes(file)) // max(key.size, 1)
@@ -117,11 +125,7 @@ def _layout(path: Path, file: tifffile.TiffFile, selection: Selection) -> _Layou
             series = file.series
         except Exception:  # as in _readable_pages
             return _page_by_page(path)
-    if series[0].kind in ("generic", "uniform") and (errors or len(series) > 1):
-        return _page_by_page(path)
-    if series[0].kind in ("shaped", "imagej") and errors and len(series) == 1:
-        return _page_by_page(path)
-    if series[0].kind in ("generic", "uniform", "imagej") and series[0].size < declared * key.size:
+    if _is_unsound(series, bool(errors), declared * key.size):
         return _page_by_page(path)
     names = [one.name for one in series]
     images = {name if name and names.count(name) == 1 else str(number): number for number, name in enumerate(names)}
