@@ -62,6 +62,11 @@ def test_an_unsteady_stage_is_named_and_corrected(scene):
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
 
 
+def test_the_motion_of_a_handful_of_particles_is_not_taken_for_a_wander():
+    for seed in range(12):
+        assert "vibration" not in fitted("bm", {"sigma2": 2}, particles=3, seed=seed).warnings
+
+
 def test_a_few_persistent_particles_are_not_taken_for_a_wander():
     for seed in range(4):
         assert "vibration" not in fitted("fbm", {"sigma2": 0.5, "alpha": 1.6}, particles=15, seed=seed).warnings

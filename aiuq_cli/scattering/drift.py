@@ -154,11 +154,13 @@ class Phases:
         lines, octave = (np.abs(spectrum) ** 2).sum(axis=1) / level, np.frexp(np.arange(len(spectrum)))[1]
         counts = np.bincount(octave)
         octaves = np.bincount(octave, lines) / counts
+        floor = max(1.0, octaves[counts >= 8].min())  # with very few particles, their count is too rough to trust
+        lines, octaves = lines / floor, octaves / floor
         if (lines < DOUBT + MARGIN)[1:].all() and (octaves < DOUBT + MARGIN / np.sqrt(counts))[1:].all():
             return STEADY
         kept = np.sqrt(1 - 1 / np.maximum(octaves, 1))[octave] * (octave > 0)
         steps = np.fft.irfft(spectrum * kept[:, None], axis=0, norm="ortho")[: len(shared)]
-        return Wander(steps + (velocity - removed), float(chance))
+        return Wander(steps + (velocity - removed), float(chance * floor))
 
 
 def _row_powers(modes: Array) -> Array:
