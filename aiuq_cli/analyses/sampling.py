@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def sample_video(pipeline: Pipeline, settings: SampleSettings) -> tuple[Record, 
     pipeline.release_transforms()
     posterior = AdjustedPosterior(outcome.uncertainty)
     start, rng = (posterior.centre, posterior.covariance), np.random.default_rng([settings.seed, 1])
-    quick = polynomial_surrogate(posterior, *start, posterior.bounds, rng)
+    quick = polynomial_surrogate(partial(posterior, exact=True), *start, posterior.bounds, rng)
     chains = sampler_of(settings, bool(quick), pipeline.progress)(quick or posterior, *start, names)
     thetas, (rows, offsets) = chains.draws[..., : len(model.names)], scale.conversion(model)
     outcome = replace(outcome, uncertainty=SampledUncertainty(thetas.reshape(-1, thetas.shape[2]), settings.level))

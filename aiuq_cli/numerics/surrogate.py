@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -9,47 +10,52 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.dram import Density
 
-DEGREE = 4
-MAX_DIMENSIONS = 5
-POINTS_PER_TERM = 4
+DEGREES = (4, 6)
+POINTS_PER_TERM = 3
+MAX_POINTS = 400
 REACH = 6.0  # standard deviations, past which the density is taken to be zero
 TOLERANCE = 0.05  # of the log density, where the mass is
 FAINT = 7.0  # the least fall of the log density at the edge of that reach
 
 
+def _monomials(white: Array, degree: int) -> Array:
+    factors = list(combinations_with_replacement(range(white.shape[1] + 1), degree))
+    return np.c_[np.ones(len(white)), white / REACH][:, factors].prod(axis=2)
+
+
+def _regress(design: Array, values: Array) -> tuple[Array, float]:
+    """The coefficients, and the error at each point when it is left out. Faint points count for little."""
+    weights = 1 / (1 + ((values.max() - values) / 3) ** 2)
+    inverse = np.linalg.pinv(design * weights[:, None])
+    coefficients, leverage = inverse @ (weights * values), weights * np.einsum("pt,tp->p", design, inverse)
+    return coefficients, float(np.sqrt(np.mean((weights * (design @ coefficients - values) / (1 - leverage)) ** 2)))
+
+
 def polynomial_surrogate(
     density: Density, centre: Array, covariance: Array, bounds: Array, rng: np.random.Generator
 ) -> Density | None:
-    """None if the polynomial misses the density at points that it was not fitted to, or cuts off a tail."""
-    if (count := len(centre)) > MAX_DIMENSIONS:
-        return None
-    root, powers = np.linalg.cholesky(covariance), list(combinations_with_replacement(range(count + 1), DEGREE))
+    """None if no polynomial follows the density, or if its reach would cut off a tail."""
+    root, count = np.linalg.cholesky(covariance), len(centre)
 
-    def terms(x: Array) -> tuple[Array, Array]:
-        """The monomials, and each point's distance from the centre, which is infinite outside the bounds."""
-        white = np.linalg.solve(root, (x - centre).T).T
-        inside = ((bounds[0] <= x) & (x <= bounds[1])).all(axis=1)
-        monomials = np.c_[np.ones(len(x)), white][:, powers].prod(axis=2)
-        return monomials, np.where(inside, np.linalg.norm(white, axis=1), np.inf)
-
-    wanted = POINTS_PER_TERM * len(powers) + 10
-    directions = rng.normal(size=(20 * wanted, count))
-    directions *= REACH * rng.random((len(directions), 1)) / np.linalg.norm(directions, axis=1, keepdims=True)
-    points = centre + directions @ root.T
-    points = points[np.isfinite(terms(points)[1])][:wanted]
-    values, (design, distance) = density(points)[:, 0], terms(points)
-    if len(points) < wanted or not np.isfinite(values).all():
-        return None
-    fall = values.max() - values
-    weights = 1 / (1 + (fall / 3) ** 2)
-    inverse = np.linalg.pinv(design * weights[:, None])
-    coefficients, leverage = inverse @ (weights * values), weights * np.einsum("pt,tp->p", design, inverse)
-    missed = weights * (design @ coefficients - values) / (1 - leverage)  # as if each point were left out in turn
-    if np.sqrt(np.mean(missed**2)) > TOLERANCE or (fall[distance > 0.85 * REACH] < FAINT).any():
-        return None
+    def inside(x: Array) -> Array:
+        return ((bounds[0] <= x) & (x <= bounds[1])).all(axis=1)
 
     def surrogate(x: Array) -> Array:
-        design, distance = terms(x)
-        return np.where(distance < REACH, design @ coefficients, -np.inf)[:, None]
+        white = np.linalg.solve(root, (x - centre).T).T
+        within = inside(x) & (np.linalg.norm(white, axis=1) < REACH)
+        return np.where(within, _monomials(white, degree) @ coefficients, -np.inf)[:, None]
 
-    return surrogate
+    places = rng.normal(size=(20 * MAX_POINTS, count))
+    places *= REACH * rng.random((len(places), 1)) / np.linalg.norm(places, axis=1, keepdims=True)
+    places, values = places[inside(centre + places @ root.T)][:MAX_POINTS], np.zeros(0)
+    for degree in DEGREES:
+        if (wanted := POINTS_PER_TERM * math.comb(count + degree, degree) + 10) > len(places):
+            break
+        values = np.r_[values, density(centre + places[len(values) : wanted] @ root.T)[:, 0]]
+        outer = np.linalg.norm(places[:wanted], axis=1) > 0.85 * REACH
+        if not np.isfinite(values).all() or (values[outer] > values.max() - FAINT).any():
+            break
+        coefficients, error = _regress(_monomials(places[:wanted], degree), values)
+        if error < TOLERANCE:
+            return surrogate
+    return None

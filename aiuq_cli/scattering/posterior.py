@@ -70,23 +70,23 @@ class AdjustedPosterior:
         self._anchors.append(_Anchor(point, own, own < self._likelihood.noise_terms.stop, shared, self._discount))
         self._places = np.vstack([self._places, point.x[:shared]])
 
-    def _profile(self, theta: Array) -> float:
+    def _profile(self, theta: Array, exact: bool) -> float:
         lower, upper = (np.r_[theta, bounds[len(theta) :]] for bounds in (self._setup.lower, self._setup.upper))
         nearest = self._anchors[(((self._places - theta) ** 2) @ (1 / self.covariance.diagonal())).argmin()]
-        point = replace(self._likelihood, informed=False)(nearest.guess(theta).clip(lower, upper))
-        gain = nearest.gain(point)
-        if gain < self._discount / 2 or point.value + 2 * gain < self._best.value - HOPELESS * self._discount:
-            return point.value + gain
-        climbed = maximise(self._likelihood, point.x, lower, upper, 0.003 * self._discount, max_evaluations=15).point
+        start = nearest.guess(theta).clip(lower, upper)
+        if not exact:
+            gain = nearest.gain(point := replace(self._likelihood, informed=False)(start))
+            if gain < self._discount / 2 or point.value + 2 * gain < self._best.value - HOPELESS * self._discount:
+                return point.value + gain
+        climbed = maximise(self._likelihood, start, lower, upper, 0.003 * self._discount, max_evaluations=15).point
         self._anchor(climbed)
         return climbed.value
 
-    def __call__(self, thetas: Array) -> Array:
+    def __call__(self, thetas: Array, exact: bool = False) -> Array:
+        """Unless it must be `exact`, the profile is found by one Newton step where that promises little."""
         values, best = np.full((len(thetas), 1), -np.inf), self._best.x[: thetas.shape[1]]
         for theta, value in zip(thetas, values, strict=True):
             if ((self._lower <= theta) & (theta <= self._upper)).all():
                 with suppress(LinAlgError):
-                    value[0] = (
-                        self._profile(best + self._stretch @ (theta - best)) - self._best.value
-                    ) / self._discount
-        return values
+                    value[0] = self._profile(best + self._stretch @ (theta - best), exact)
+        return (values - self._best.value) / self._discount
