@@ -67,6 +67,13 @@ def test_the_motion_of_a_handful_of_particles_is_not_taken_for_a_wander():
         assert "vibration" not in fitted("bm", {"sigma2": 2}, particles=3, seed=seed).warnings
 
 
+def test_what_swimmers_share_by_chance_is_not_taken_out():
+    truth = {"sigma2": 0.3, "speed": 1.5, "speed_spread": 0.3, "motile_share": 0.6}
+    scene = {"size": 256, "frames": 300, "particles": 300, "open_edges": True, "stuck": 20, "uneven_light": 2}
+    video = aiuq.simulate("swimmers", truth, seed=2, **scene).video
+    assert aiuq.fit(video, "swimmers").parameters["sigma2"].estimate == pytest.approx(0.3, rel=0.06)
+
+
 def test_a_few_persistent_particles_are_not_taken_for_a_wander():
     for seed in range(4):
         assert "vibration" not in fitted("fbm", {"sigma2": 0.5, "alpha": 1.6}, particles=15, seed=seed).warnings

@@ -32,7 +32,9 @@ def wander_shares(problem: Problem, likelihood: Likelihood, x: Array) -> Array:
     exponents = -np.log((1 - likelihood.decay(x)[0][0, : len(lags) + 1]).clip(1e-9))
     msd = 4 * (exponents[1:] - exponents[0]) / likelihood.rings.q2[0] + 1e-300
     shares = wander.moments(len(lags) + 1)[[0, 3], 1:].sum(axis=0) / msd
-    return shares * (shares > MIN_WANDER + 3 * wander.chance / msd[0] * (1 - 1 / lags))
+    own = problem.model.msd(1.0 * lags, problem.model.values(x[: len(problem.model.parameters)]))
+    persistence = np.maximum(own / (lags * own[0]), 1)  # steady steps hide from the survey how few the particles are
+    return shares * (shares > MIN_WANDER + 3 * persistence * wander.chance / msd[0] * (1 - 1 / lags))
 
 
 def barely_rearranges(problem: Problem, likelihood: Likelihood, x: Array) -> bool:
