@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -56,28 +57,40 @@ class Observed:
         return self if kept.all() else replace(self, values=self.values[kept], times=self.times[kept])
 
 
+def _read_rows(pipeline: Pipeline, mask: Array | None, keep: Callable[[int, Array], None]) -> None:
+    video, rows = pipeline.video, pipeline.load.value.rows
+
+    def work(block: Block) -> None:
+        for row, frame in enumerate(block[1](), block[0]):
+            pixels = frame.ravel() if mask is None else frame[mask]
+            if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+                raise InputError(f"Frame {video.frames[rows[row]]} holds values that are not finite. Use --frames.")
+            keep(row, pixels)
+
+    blocks = load.blocks(video, rows, lambda share: pipeline.progress("read", share))
+    for _ in threaded_map(work, blocks, pipeline.threads):
+        pass
+
+
 def observe_video(pipeline: Pipeline) -> Observed:
     video, rows, mask = pipeline.video, pipeline.load.value.rows, pipeline.video.mask()
     used = np.ones(video.shape, bool) if mask is None else mask
     shape, dtype = (len(rows), int(used.sum())), next(video.read(rows[:1])).dtype
     if np.prod(shape) * dtype.itemsize <= min(HELD_BYTES, (pipeline.settings.memory or available_memory()) / 3):
         values = np.empty(shape, dtype)
+        _read_rows(pipeline, mask, values.__setitem__)
     else:
         with tempfile.TemporaryFile() as file:
-            for _ in rows:  # on a full disk this fails cleanly, where writing to the map would crash
-                file.write(bytes(shape[1] * dtype.itemsize))
+            lock = threading.Lock()
+
+            def spill(row: int, pixels: Array) -> None:  # on a full disk this fails cleanly, where a map would crash
+                with lock:
+                    file.seek(row * shape[1] * dtype.itemsize)
+                    file.write(pixels.astype(dtype, copy=False).data)
+
+            _read_rows(pipeline, mask, spill)
             file.flush()
-            values = np.memmap(file, dtype, "r+", shape=shape)
-
-    def work(block: Block) -> None:
-        for row, frame in enumerate(block[1](), block[0]):
-            values[row] = frame.ravel() if mask is None else frame[mask]
-            if dtype.kind == "f" and not np.isfinite(values[row]).all():
-                raise InputError(f"Frame {video.frames[rows[row]]} holds values that are not finite. Use --frames.")
-
-    blocks = load.blocks(video, rows, lambda share: pipeline.progress("read", share))
-    for _ in threaded_map(work, blocks, pipeline.threads):
-        pass
+            values = np.memmap(file, dtype, "r", shape=shape)
     pipeline.require_unchanged()
     elapsed = np.arange(len(video.frames)) if video.calibration.elapsed is None else video.calibration.elapsed
     return Observed(values, elapsed[rows.start : rows.stop] * pipeline.scale.time, pipeline.scale.time_unit, used=used)
