@@ -62,6 +62,14 @@ def test_an_unsteady_stage_is_named_and_corrected(scene):
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
 
 
+def test_vibration_is_found_in_a_video_of_short_stretches():
+    video = aiuq.simulate("bm", {"sigma2": 1}, vibration=1, vibration_period=3.3, **SCENE | {"frames": 300}).video
+    video[15::16] = 0
+    result = aiuq.fit(video, exposure=0)
+    assert "vibration" in result.warnings
+    assert result.parameters["sigma2"].estimate == pytest.approx(1, rel=0.25)
+
+
 def test_the_motion_of_a_handful_of_particles_is_not_taken_for_a_wander():
     for seed in range(12):
         assert "vibration" not in fitted("bm", {"sigma2": 2}, particles=3, seed=seed).warnings

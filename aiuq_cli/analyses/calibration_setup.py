@@ -52,11 +52,8 @@ class Setup:
         target = self.table.asked or {name: values[spread_over(count, SHOWN_ROWS)] for name, values in columns.items()}
         if len(columns) == 1 and not self.table.asked:
             low, high = columns[inputs[0]].min(), columns[inputs[0]].max()
-            target = {
-                inputs[0]: (np.geomspace if 0 < low < high / 100 and not self.forward.ode else np.linspace)(
-                    low, high, GRID
-                )
-            }
+            wide = 0 < low < high / 100 and not self.forward.ode
+            target = {inputs[0]: np.geomspace(low, high, GRID) if wide else np.linspace(low, high, GRID)}
         rows = {"data": columns, "target": target}
         if self.settings.method == "l2" and len(columns) == len(inputs):
             cube = design(L2_POINTS, len(inputs), np.random.default_rng(0)).T

@@ -155,5 +155,5 @@ def observe_table(source: Path | Array, settings: DecomposeSettings) -> Observed
     if len(repeats := found.times[1:][np.diff(found.times) == 0]):
         raise InputError(f"Two rows have the time {repeats[0]:g}. Keep one, or name the times with --time.")
     if len(empty := np.flatnonzero(np.isnan(found.values).all(axis=0))):
-        raise InputError(f"The series {found.names[empty[0]]} holds no numbers. Choose the others with --columns.")
+        raise InputError(f"The series {found.names[int(empty[0])]} holds no numbers. Choose the others with --columns.")
     return found

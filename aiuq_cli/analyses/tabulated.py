@@ -145,7 +145,7 @@ def tabulate(data: Data, needed: list[str], settings: CalibrateSettings) -> Tabu
     if settings.predict:
         other = Sheet(settings.predict, list(columns), renamed)
         asked = other.columns(columns)
-        other.require(~np.isnan(sum(asked.values())), "a cell is blank")
+        other.require(np.asarray(~np.isnan(sum(asked.values()))), "a cell is blank")
     sources, source = np.unique(labels[kept], return_inverse=True)
     units = {name: sheet.unit(name) for name in (*inputs, *settings.y)}
     columns = {name: values[kept] for name, values in columns.items()}

@@ -40,7 +40,7 @@ class _Walkers:
         self, density: Density, centre: Array, covariance: Array, chains: int, rng: np.random.Generator
     ) -> None:
         self._density, self._rng = density, rng
-        self._scale, self._fresh = 2.38 / np.sqrt(len(centre)), 0.5
+        self._scale, self._fresh = 2.38 / float(np.sqrt(len(centre))), 0.5
         self._aim(centre, covariance)
         self.x, self.values = np.tile(centre, (chains, 1)), np.tile(self._evaluate(centre[None]), (chains, 1))
         for width in 1.5 * 0.5 ** np.arange(12):  # starts are spread wider than the posterior, where that is possible

@@ -139,7 +139,7 @@ def chains(result: Record) -> Iterator[Drawn]:
     for (trace, density), (name, values) in zip(panels, draws.items(), strict=True):
         trace.plot(values[:4, :POINTS].T, linewidth=0.4, rasterized=True)
         trace.set_ylabel(name)
-        counts, edges = np.histogram(values, 40, tuple(np.quantile(values, [0.001, 0.999])))
+        counts, edges = np.histogram(values, 40, np.quantile(values, [0.001, 0.999]).tolist())
         density.stairs(counts / counts.max(), edges, orientation="horizontal", fill=True, color=BLUE)
         density.set_xticks([])
     panels[-1, 0].set_xlabel("draw")

@@ -26,7 +26,8 @@ MAX_NOISE_MEMORY = 0.9
 
 def wander_shares(problem: Problem, likelihood: Likelihood, x: Array) -> Array:
     """The wander's share of the recorded MSD at each lag from 1, or 0 where a few persistent particles explain it."""
-    wander, lags = problem.survey.wander, np.arange(1, len(problem.rings.frames) // 8 + 2)
+    wander, rings = problem.survey.wander, problem.rings
+    lags = np.arange(1, min(len(rings.frames) // 8, rings.longest_lag) + 2)
     if not wander:
         return np.zeros(len(lags))
     exponents = -np.log((1 - likelihood.decay(x)[0][0, : len(lags) + 1]).clip(1e-9))

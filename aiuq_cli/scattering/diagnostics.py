@@ -41,8 +41,7 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notic
         yield Notice(
             "repeated_frames",
             f"Frames that repeat the one before ({listed(number[survey.repeated])}) break the video;"
-            " export it at the rate"
-            " at which it was recorded.",
+            " export it at the rate at which it was recorded.",
         )
     if len(steps := np.union1d(gaps, survey.jumps)):
         yield Notice(
@@ -120,13 +119,11 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
         yield Notice(
             "vibration",
             f"The sample shakes or wanders as a whole, which makes up to {min(share, 1):.0%} of the MSD and"
-            " was taken out; damp"
-            " the table and let the stage settle.",
+            " was taken out; damp the table and let the stage settle.",
         )
     check, model = checks.across_time(sandwich), problem.model
-    turnover = (
-        3 / effective_particles(problem, sandwich) ** 0.5 if model.particles else 0
-    )  # unlike particles come and go
+    particles = effective_particles(problem, sandwich)
+    turnover = 3 / particles**0.5 if model.particles else 0  # unlike particles come and go
     if check.score > SURPRISE and check.size > MIN_CHANGE + abs(problem.survey.fading) / 3 + turnover:
         yield Notice(
             "changing",

@@ -124,14 +124,14 @@ def window_overlap(window: Array, spread: tuple[float, float], shifts: Array) ->
 
     The window may be coarse. Each of its axes takes the scale that gives it its `spread`.
     """
-    power = np.abs(np.fft.fft2(window.astype(float), 2 * np.array(window.shape))).T ** 2
+    power = np.abs(np.fft.fft2(window.astype(float), [2 * size for size in window.shape])).T ** 2
     power /= power.sum()
-    waves = []
-    for along, variance, shift in zip((power.sum(axis=1), power.sum(axis=0)), spread, shifts.T, strict=True):
-        q = 2 * np.pi * np.fft.fftfreq(len(along))
-        samples = np.minimum(np.abs(shift) * np.sqrt(variance / (along @ q**2)), len(q) / 2)
-        waves.append(np.exp(1j * np.outer(np.copysign(samples, shift), q)))
-    return np.einsum("sy,sy->s", waves[0] @ power, waves[1]).real
+    qx, qy = (2 * np.pi * np.fft.fftfreq(size) for size in power.shape)
+    scale = np.sqrt(np.divide(spread, (power.sum(axis=1) @ qx**2, power.sum(axis=0) @ qy**2)))
+    reach = np.array(power.shape) / 2
+    pieces = np.array_split((shifts * scale).clip(-reach, reach), 1 + len(shifts) // 4096)  # which bounds the memory
+    waves = ((np.exp(1j * np.outer(piece[:, 0], qx)), np.exp(1j * np.outer(piece[:, 1], qy))) for piece in pieces)
+    return np.concatenate([np.einsum("sy,sy->s", along_x @ power, along_y).real for along_x, along_y in waves])
 
 
 def window_spread(window: Array, aspect: float, signal: Array, stride: int) -> tuple[float, float]:

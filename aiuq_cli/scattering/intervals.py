@@ -128,7 +128,7 @@ class SandwichUncertainty:
             step,
             discount * self._critical**2 / 2,
         )
-        self.extremes.append((end[: len(row)], np.isinf(distance)))
+        self.extremes.append((end[: len(row)], bool(np.isinf(distance))))
         return distance
 
     @cached_property

@@ -29,7 +29,7 @@ def _pixels(frame: av.VideoFrame, colour: bool) -> Array:
         return frame.to_ndarray(format="rgb48le" if deep else "rgb24")
     if frame.format.name in LUMA_FIRST:  # the stored brightness, with no conversion
         plane = frame.planes[0]
-        stored: Array = np.frombuffer(plane, np.uint8)  # type: ignore[call-overload]
+        stored: Array = np.frombuffer(plane, np.uint8)  # type: ignore[call-overload, unused-ignore]
         return stored.reshape(-1, plane.line_size)[: frame.height, : frame.width]
     return frame.to_ndarray(format="gray16le" if deep else "gray")
 
