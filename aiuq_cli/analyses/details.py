@@ -55,7 +55,7 @@ def ring_table(problem: Problem, fit: Fit, scale: Scale) -> Record:
     weights = (rings.ring == np.arange(*fit.setup.span)[:, None]) * rings.series  # joins the sectors of a ring
     weights /= weights.sum(axis=1, keepdims=True)
     lags = survey.lags[survey.lags < decay.shape[1]]
-    recorded = decay - decay[:, :1]
+    recorded = (whole := likelihood.with_stuck(decay, x)) - whole[:, :1]
     amplitude, noise = likelihood.amplitude(x), likelihood.noise(x)
     modelled = amplitude[:, None] * recorded[:, lags] + noise[:, None] * (1 - likelihood.noise_memory(x) ** lags)
     ratio, error = ring_rates(fit.sandwich)

@@ -112,6 +112,9 @@ class Likelihood:
         decay, slopes = recorded_decay(self.model, theta, self.exposure, self.rings, self.wavevectors, self._shutter)
         return (decay, slopes) if rigid.shape[1] == 1 else (1 - rigid + rigid * decay, rigid * slopes)
 
+    def with_stuck(self, decay: Array, x: Array) -> Array:
+        return decay - x[self.stuck_term] * self._stuck_isf if self.terms.stuck else decay
+
     def noise_memory(self, x: Array) -> float:
         return x[self.stuck_term.stop] if self.coloured else 0.0
 
@@ -133,8 +136,7 @@ class Likelihood:
         changes.append(np.broadcast_to(-(memory**lags) / 4, decay.shape))
         coupling, error = self.rings.coupling, self.rings.coupling_error
         lead = x[self.drift_term].sum() * error
-        if self.terms.stuck:
-            decay = decay - x[self.stuck_term] * self._stuck_isf
+        decay = self.with_stuck(decay, x)
         signal = amplitude * series_covariance(decay, coupling, 1, lead)
         stack = [*series_covariance(np.array(changes), coupling, 0, lead), signal]
         if self.terms.drift:
