@@ -13,6 +13,7 @@ from aiuq_cli.scattering.sandwich import PROBES, Departure, Sandwich, covariance
 AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
 BANDS = 4
 PERIODS = 4
+SHAPES = range(PROBES.start + 1, PROBES.stop)  # the probes that change the shape of the MSD, given its size
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,13 @@ def _reshaping(sandwich: Sandwich, weights: Array, places: range) -> Check:
 
 def across_lags(sandwich: Sandwich) -> Check:
     """Whether the MSD wants a shape that the model cannot give."""
-    return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), range(PROBES.start + 1, PROBES.stop))
+    return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), SHAPES)
 
 
 def beyond_the_msd(sandwich: Sandwich, weights: Array, place: int) -> Departure:
     """Extra terms, for only what no shape of the MSD explains. Otherwise they would hide a wrong model."""
     ones = np.ones((len(weights), 1))
-    shapes = ((ones, sandwich.coordinate(probe)) for probe in range(PROBES.start + 1, PROBES.stop))
+    shapes = ((ones, sandwich.coordinate(probe)) for probe in SHAPES)
     return sandwich.departure((weights, sandwich.coordinate(place)), *shapes).first(weights.shape[1])
 
 

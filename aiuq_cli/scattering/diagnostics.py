@@ -11,6 +11,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering import checks
 from aiuq_cli.scattering.allowances import MIN_SHAKING, barely_rearranges, wander_shares
 from aiuq_cli.scattering.fit import Fit, effective_particles
+from aiuq_cli.scattering.likelihood import Likelihood
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES
 from aiuq_cli.scattering.scale import Scale
@@ -87,16 +88,15 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
         )
 
 
-def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
-    likelihood = fit.setup.likelihood(problem)
-    decay = likelihood.decay(fit.estimate)[0]
+def _pace_notices(problem: Problem, likelihood: Likelihood, x: Array) -> Iterator[Notice]:
+    decay = likelihood.decay(x)[0]
     if decay[0, 1] - decay[0, 0] > 0.5 * (1 - decay[0, 0]):
         yield Notice(
             "too_fast",
             "Even the largest scales lose half their correlation in one frame; raise the frame rate, or lower"
             " the magnification.",
         )
-    if barely_rearranges(problem, likelihood, fit.estimate):
+    if barely_rearranges(problem, likelihood, x):
         yield Notice(
             "too_slow",
             "The sample barely rearranges during the video, so contrast and motion are hard to tell apart; record for"
@@ -104,9 +104,8 @@ def _pace_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
         )
 
 
-def _coloured_share(problem: Problem, fit: Fit) -> float:
+def _coloured_share(problem: Problem, likelihood: Likelihood, x: Array) -> float:
     """The noise beyond the white floor, over the signal, at the middle of the moving variance."""
-    likelihood, x = fit.setup.likelihood(problem), fit.estimate
     ring = problem.survey.middle(likelihood.rings.ring)
     excess = abs(likelihood.noise(x)[ring] - 2 * problem.survey.noise)
     return likelihood.coloured * excess / likelihood.amplitude(x)[ring]
@@ -114,7 +113,7 @@ def _coloured_share(problem: Problem, fit: Fit) -> float:
 
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     sandwich, likelihood = fit.sandwich, fit.setup.likelihood(problem)
-    yield from _pace_notices(problem, fit)
+    yield from _pace_notices(problem, likelihood, fit.estimate)
     if fit.setup.terms.wander and (share := wander_shares(problem, likelihood, fit.estimate).max()) > MIN_SHAKING:
         yield Notice(
             "vibration",
@@ -142,7 +141,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The model misses the shape of the MSD by about {check.size:.0%}, so the intervals are widened; try aiuq"
             " compare or --model free.",
         )
-    elif (share := _coloured_share(problem, fit)) > MIN_COLOURED:
+    elif (share := _coloured_share(problem, likelihood, fit.estimate)) > MIN_COLOURED:
         yield Notice(
             "misfit",
             f"Noise that varies with q takes {share / (1 + share):.0%} of the signal, which a dim colour image can"
