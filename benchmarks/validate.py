@@ -56,6 +56,10 @@ RECORDINGS = {  # the process, the scene, and options of the fit
     "mixed sizes, prime frame": (BM, LAB | {"size": 157, "height": 101, "size_spread": 0.3}, {}),
     "40 frames": (BM, LAB | {"frames": 40}, {}),
 }
+SHUTTERS = {
+    f"exposure {share}": (TALK["subdiffusive"], REGULAR | {"exposure": f"{share}s"}, {})
+    for share in (0, 0.002, 0.02, 0.2)
+}
 GEL = "fbm", {"sigma2": 0.3, "alpha": 0.35}
 STUCK = "nonergodic", {"sigma2": 1.5, "arrested_share": 0.3}
 BUSY = LAB | {"particles": 100}
@@ -320,6 +324,7 @@ def sources(run):
 
 STUDIES = {  # with the usual number of seeds
     "recordings": (partial(coverage, RECORDINGS), 60),
+    "shutters": (partial(coverage, SHUTTERS), 30),
     "stages": (partial(coverage, STAGES), 40),
     "dynamics": (partial(coverage, DYNAMICS), 20),
     "transport": (partial(coverage, TRANSPORT), 100),

@@ -6,6 +6,7 @@ import tifffile
 
 import aiuq_cli as aiuq
 from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.simulation.motion import gaussian_paths
 
 PROCESSES = {
     "bm": {"sigma2": 2},
@@ -97,3 +98,12 @@ def test_a_recording_is_never_overwritten(cli, video_file):
 def test_wrong_parameters_are_named(values, message):
     with pytest.raises(aiuq.UsageError, match=message):
         aiuq.simulate("fbm", values)
+
+
+@pytest.mark.parametrize("alpha", [0.3, 1.0, 1.8])
+@pytest.mark.parametrize("exposure", [0.001, 0.07, 1.0])
+def test_paths_have_their_msd_between_any_two_instants(alpha, exposure):
+    instants = np.arange(4) * exposure / 4
+    paths = gaussian_paths(lambda t: t**alpha, 5, instants, 20_000, np.random.default_rng(0))
+    times = np.add.outer(np.arange(5), instants).ravel()
+    assert ((paths[:, None] - paths) ** 2).mean(axis=2) == pytest.approx(abs(times[:, None] - times) ** alpha, rel=0.05)

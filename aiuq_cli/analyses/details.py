@@ -39,13 +39,13 @@ def ring_span(edges: Array, span: Span, scale: Scale) -> Record:
 
 
 def fitted_exposure(problem: Problem, fit: Fit, scale: Scale) -> Record:
-    share, model = problem.exposure, problem.model
-    if share is None:
-        count = len(model.parameters)
-        share = float(
-            np.real(exposure_from_blur(model, model.values(fit.estimate[:count]), fit.estimate[count])).item()
-        )
-    return {"estimate": share * scale.time, "unit": scale.time_unit, "fitted": problem.exposure is None}
+    """`limit` is there if the particles' images show that the exposure is shorter than the frame interval."""
+    if problem.exposure is not None:
+        return {"estimate": problem.exposure * scale.time, "unit": scale.time_unit, "fitted": False}
+    model, count = problem.model, len(problem.model.parameters)
+    blurs = np.array([fit.estimate[count], fit.setup.upper[count]])
+    estimate, limit = scale.time * np.real(exposure_from_blur(model, model.values(fit.estimate[:count]), blurs)).ravel()
+    return {"estimate": estimate, "unit": scale.time_unit, "fitted": True} | ({"limit": limit} if blurs[1] < 1 else {})
 
 
 def ring_table(problem: Problem, fit: Fit, scale: Scale) -> Record:

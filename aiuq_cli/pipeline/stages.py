@@ -36,7 +36,7 @@ from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 1, "transform": 3, "rings": 3, "fit": 3, "intervals": 2, "components": 1}
+VERSIONS = {"load": 1, "transform": 4, "rings": 4, "fit": 4, "intervals": 3, "components": 1}
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 

@@ -57,6 +57,8 @@ def _sentences(result: dict[str, Any]) -> Iterator[str]:
         yield "Motion blur was modelled, with the exposure " + (
             "fitted." if exposure["fitted"] else f"set to {exposure['estimate']:.3g} {exposure['unit']}."
         )
+        if "limit" in exposure:
+            yield "The roundness of the particles' images limited it to {limit:.2g} {unit}.".format(**exposure)
         if result["drift"]["removed"]:
             yield "A uniform drift was measured and removed."
         if any(warning["code"] == "vibration" for warning in result["warnings"]):

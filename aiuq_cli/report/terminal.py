@@ -62,7 +62,11 @@ def msd_rows(result: Record) -> list[list[str]]:
 def fit_facts(result: Record) -> Iterator[str]:
     if rings := result.get("rings"):
         yield "{used} rings, q from {q_range[0]:.3g} to {q_range[1]:.3g} {q_unit}.".format(**rings)
-    if (exposure := result.get("exposure")) and exposure["fitted"]:
+    if "limit" in (exposure := result.get("exposure") or {}):
+        yield "The exposure is unknown, but the particles' round images put it under {limit:.2g} {unit}.".format(
+            **exposure
+        )
+    elif exposure.get("fitted"):
         yield "The exposure is unknown, and the intervals allow for any; --exposure may narrow them."
     if "rank" in result:
         noise = f", and the noise has the variance {result['noise_variance']:.3g}" if "factors" in result else ""

@@ -9,9 +9,11 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.checks import AGREEMENT, beyond_the_msd
 from aiuq_cli.scattering.climbing import Climbed, climb
+from aiuq_cli.scattering.covariance import exposure_from_blur
 from aiuq_cli.scattering.likelihood import Likelihood, Terms, hat_functions
 from aiuq_cli.scattering.problem import Problem, Setup
-from aiuq_cli.scattering.sandwich import NOISE, STUCK, Sandwich
+from aiuq_cli.scattering.roundness import smear
+from aiuq_cli.scattering.sandwich import NOISE, STUCK, Sandwich, covariance_of_sum
 from aiuq_cli.scattering.start import start_of
 
 MIN_WANDER = 0.01  # of the MSD
@@ -20,6 +22,8 @@ REARRANGED = 0.3  # 1 − f of a typical ring, over half the video
 DRIFT_REACH = 6.0  # standard errors
 SUSPICION = 2.0  # the score past which things stuck to the glass are taken to move
 MAX_STUCK = 100.0  # times A
+FEW_STUCK = 0.25  # times A; more would make the moving images look rounder than they are
+CONTRADICTED = 4.0  # standard errors
 NOISE_KNOTS = 6
 MAX_NOISE_MEMORY = 0.9
 
@@ -103,4 +107,21 @@ def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> 
     return _climb_with(problem, coloured, x, setup.terms, likelihood.noise_terms, columns)
 
 
-ALLOWANCES = (_with_wander, _with_free_drift, _with_stuck_share, _with_coloured_noise)  # None: leave the fit as it is
+def _with_limited_blur(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
+    """Round images limit an unknown exposure, if all particles move alike and the fit does not demand more."""
+    model, x, place = problem.model, sandwich.point.x, len(problem.model.parameters)
+    unlike = model.isf or model.axes or x[setup.likelihood(problem).stuck_term].sum() > FEW_STUCK
+    if problem.exposure is not None or unlike or np.isinf(problem.survey.smear):
+        return None
+    values, blurs = model.values(x[:place]), np.geomspace(2 * setup.lower[place], 1, 40)
+    smears = smear(lambda lag: model.msd(lag, values), np.real(exposure_from_blur(model, values, blurs)))
+    most = np.interp(problem.survey.smear, np.minimum.accumulate(smears[::-1])[::-1], blurs)
+    error = np.sqrt(covariance_of_sum(sandwich.influence(slice(place, place + 1))).item())
+    if x[place] - most > CONTRADICTED * error:
+        return None
+    limited = replace(setup, upper=np.where(np.arange(len(x)) == place, most, setup.upper))
+    return (limited, sandwich) if x[place] <= most else climb(problem, limited, x.clip(max=limited.upper), remix=False)
+
+
+# Each gives None to leave the fit as it is.
+ALLOWANCES = (_with_wander, _with_free_drift, _with_stuck_share, _with_coloured_noise, _with_limited_blur)

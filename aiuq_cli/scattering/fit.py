@@ -97,7 +97,7 @@ def _with_cautious_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich
     """The fit with the blur held at a share of its best value.
 
     Blur trades off against the shape of the MSD, so fitting it multiplies the error when there is none. The share
-    rises to one as the likelihood ratio comes to favour blur. Intervals always allow for any blur.
+    rises to one as the likelihood ratio comes to favour blur. Intervals allow for any blur up to its limit.
     """
     best, place = sandwich.point, likelihood.shared - 1
     if likelihood.exposure is not None or best.x[place] <= setup.lower[place]:

@@ -1,7 +1,7 @@
 """The interval stage: bounds on any smooth function of the model's parameters.
 
 All are likelihood-ratio intervals on the scale of the sandwich. Where the likelihood is near quadratic they
-have a closed form, in which an unknown exposure ranges from none to full. Elsewhere it is profiled.
+have a closed form, in which an unknown exposure ranges from none to its limit. Elsewhere it is profiled.
 """
 
 from __future__ import annotations
@@ -98,9 +98,9 @@ class SandwichUncertainty:
         given_blur = variances(np.c_[rows, -slope], self.shared_covariance)
         error = np.sqrt(self.shared_covariance[count, count]) + 1e-300
         slope = np.sign(slope) * np.sqrt(np.maximum(total - given_blur, 0)) / error
-        unbounded = blur + inverse @ sandwich.point.gradient
-        reach = np.hypot(critical * error, unbounded - np.clip(unbounded, 0, 1))
-        blurs = np.linspace(max(unbounded - reach, 0), min(unbounded + reach, 1), 65)
+        unbounded, most = blur + inverse @ sandwich.point.gradient, self.fit.setup.upper[count]
+        reach = np.hypot(critical * error, unbounded - np.clip(unbounded, 0, most))
+        blurs = np.linspace(max(unbounded - reach, 0), min(unbounded + reach, most), 65)
         left = np.sqrt(np.maximum(reach**2 - (blurs - unbounded) ** 2, 0)) / error
         shift, half = np.outer(slope, blurs - blur), np.outer(np.sqrt(given_blur), left)
         return np.maximum((half - shift).max(axis=1), 0), np.maximum((half + shift).max(axis=1), 0)

@@ -22,6 +22,7 @@ from aiuq_cli.scattering.grid import (
     ring_spacing,
     window_spread,
 )
+from aiuq_cli.scattering.roundness import smear_limit
 
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
@@ -52,6 +53,7 @@ class Spectrum:
     noise: float  # the power of a mode near the Nyquist frequency
     saturated: float  # the share of pixels at the camera's limit
     interlacing: float  # the power that alternates between rows, over the power beside it
+    smear: float  # see smear_limit
 
     @property
     def nbytes(self) -> int:
@@ -133,6 +135,12 @@ def _rings_with_signal(grid: Grid, power: Array, noise: float, frames: int) -> i
     return max(MIN_RINGS, int(np.searchsorted(grid.edges, np.clip(bright, 1.2 * core, 1.7 * core))))
 
 
+def _image_width(grid: Grid, power: Array, noise: float) -> float:
+    """Of the Gaussian that has as much of its power below the same q: half of it."""
+    share = np.r_[0, np.cumsum(np.maximum(power - noise, 0) * grid.counts)]
+    return float(np.sqrt(np.log(2)) / np.interp(share[-1] / 2, share, grid.edges))
+
+
 def _saturated_share(frames: Iterable[Array]) -> float:
     """Clipping piles pixels up at the largest value, far above the count of the values just below it."""
     sample = np.concatenate([frame[::2, ::2].ravel() for frame in frames])
@@ -180,6 +188,9 @@ def transform_video(
     seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1), threads)
     power = grid.ring_mean(seen.power[grid.column, grid.row].astype(float))
     noise = float(power[grid.edges[1:] >= 0.85 * grid.edges[-1]].mean())
+    smear = np.inf
+    if framing.windowed and framing.aspect == 1:
+        smear = smear_limit(preview.values(), window > 0, _image_width(grid, power, noise))
     if framing.reach is None:
         rings = _rings_with_signal(grid, power, noise, seen.frames)
     else:
@@ -204,6 +215,7 @@ def transform_video(
     sample = np.array([frame[stride // 2 :: stride, stride // 2 :: stride] for frame in preview.values()], np.float32)
     sample -= sample.mean(axis=(1, 2), keepdims=True)
     spread = window_spread(window, framing.aspect, sample.var(axis=0, ddof=1) - 0.9 * noise, stride)
+    interlacing = _interlacing(seen.power)
     return Spectrum(
-        modes, grid, brightness, spacing, coarse_window(window), spread, noise, saturated, _interlacing(seen.power)
+        modes, grid, brightness, spacing, coarse_window(window), spread, noise, saturated, interlacing, smear
     )

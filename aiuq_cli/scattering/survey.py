@@ -46,9 +46,10 @@ class Survey:
     power: Array  # of a mode of each ring, with the static image
     moving: Array  # each ring's variance that outlasts one frame, summed over its modes
     motion_score: float  # standard errors by which frames resemble their neighbours
-    noise: float  # these three are the spectrum's
+    noise: float  # these four are the spectrum's
     saturated: float
     interlacing: float
+    smear: float
     lags: Array
     structure: Array  # D(q, t) shaped (ring, lag), with the drift removed
 
@@ -234,6 +235,7 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
         spectrum.noise,
         spectrum.saturated,
         spectrum.interlacing,
+        spectrum.smear,
         lags,
         structure,
     )

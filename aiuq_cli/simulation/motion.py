@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
@@ -35,32 +34,37 @@ class Paths:
         return corner + where.real % size.real + 1j * (where.imag % size.imag)
 
 
-def gaussian_paths(msd: Callable[[Array], Array], times: Array, count: int, rng: np.random.Generator) -> Array:
-    """Paths (time, path) along one axis, from zero, at whole `times` for which `msd` is one-dimensional.
+def _step_spectrum_roots(msd: Callable[[Array], Array], instants: Array, size: int) -> Array:
+    """The square root, at each frequency, of the spectrum of the steps that lead from each instant to the next."""
+    ends, lags = np.r_[instants, 1], np.fft.fftfreq(2 * size, 0.5 / size)
+    apart = msd(np.abs(lags[:, None, None] + ends[:, None] - ends))
+    covariance = -np.diff(np.diff(apart, axis=1), axis=2) / 2
+    covariance[size] = (covariance[size] + covariance[size].T) / 2
+    values, vectors = np.linalg.eigh(np.fft.rfft(covariance, axis=0))
+    return (vectors * np.sqrt(values.clip(0))[:, None]) @ vectors.conj().transpose(0, 2, 1)
 
-    The steps are stationary, so their covariance embeds in a circulant matrix, which the FFT diagonalises.
+
+def gaussian_paths(
+    msd: Callable[[Array], Array], frames: int, instants: Array, count: int, rng: np.random.Generator
+) -> Array:
+    """Paths (time, path) along one axis, from zero, at these instants of every frame. `msd` is one-dimensional.
+
+    The frames' steps are stationary, so their covariance embeds in a circulant of blocks, which the FFT separates.
     """
-    steps = 1 << int(times[-1]).bit_length()
-    curve = msd(np.arange(steps + 2.0))
-    covariance = np.r_[curve[1], np.diff(curve, 2) / 2]
-    roots = np.sqrt(np.fft.hfft(covariance, 2 * steps)[: steps + 1].clip(0) * steps)
+    size, each = 1 << (frames - 1).bit_length(), len(instants)
+    roots = _step_spectrum_roots(msd, instants, size) * np.sqrt(size)
     roots[[0, -1]] *= np.sqrt(2)
-    paths = np.empty((len(times), count))
-    for first in range(0, count, batch := max(1, 2**20 // steps)):
-        white = rng.standard_normal((min(batch, count - first), 2 * steps + 2)).view(complex)
-        walk = np.fft.irfft(roots * white)[:, :steps]
-        paths[:, first : first + batch] = (walk.cumsum(axis=1) - walk)[:, times].T
+    paths = np.empty((frames * each, count))
+    for first in range(0, count, batch := max(1, 2**20 // (size * each))):
+        white = rng.standard_normal((min(batch, count - first), each, 2 * size + 2)).view(complex)
+        walk = np.fft.irfft(roots @ white.T, axis=0)[:frames].reshape(len(paths), -1)
+        paths[:, first : first + batch] = walk.cumsum(axis=0) - walk
     return paths
 
 
-def _instants(frames: int, exposure: float) -> tuple[Array, int]:
-    """Evenly spread instants within each exposure, as ticks shaped (frame, instant), and the ticks in a frame."""
-    if not exposure:
-        return np.arange(frames)[:, None], 1
-    share = max(Fraction(exposure).limit_denominator(20), Fraction(1, 20))
-    refinement = math.ceil(SHUTTER_SAMPLES / share.numerator)
-    ticks = share.denominator * refinement
-    return ticks * np.arange(frames)[:, None] + np.arange(share.numerator * refinement), ticks
+def _instants(exposure: float) -> Array:
+    """Evenly spread over the exposure, so that they blur Brownian motion exactly as much as all of it does."""
+    return np.arange(SHUTTER_SAMPLES if exposure else 1) * exposure / (SHUTTER_SAMPLES - 1 / SHUTTER_SAMPLES)
 
 
 def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.random.Generator) -> Paths:
@@ -68,9 +72,10 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
     margin = MARGIN if scene.open_edges else -0.125
     count = scene.particles * (1 + 2 * MARGIN * scene.open_edges) ** 2
     count = round(count * (DEPTH / (2 * math.sqrt(math.pi)) if "axial_time" in values else 1))
-    instants, ticks = _instants(scene.frames, truth.exposure)
-    if count * instants.size > MAX_POSITIONS:
-        raise UsageError(f"The scene needs {count * instants.size:,} positions. The limit is {MAX_POSITIONS:,}.")
+    instants = _instants(truth.exposure)
+    times, layout = np.add.outer(np.arange(scene.frames), instants).reshape(-1, 1), (scene.frames, len(instants), count)
+    if count * len(times) > MAX_POSITIONS:
+        raise UsageError(f"The scene needs {count * len(times):,} positions. The limit is {MAX_POSITIONS:,}.")
     quantiles = (rng.permuted(np.tile(np.arange(count), (3, 1)), axis=1) + 0.5) / max(count, 1)
     try:
         traits = model.particles(quantiles, **values) if model.particles else {}
@@ -78,7 +83,7 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
         raise UsageError(str(error)) from error
 
     def along(msd: Callable[[Array], Array]) -> Array:
-        return gaussian_paths(lambda tick: msd(tick / ticks), instants.ravel(), count, rng)
+        return gaussian_paths(msd, scene.frames, instants, count, rng)
 
     if traits:
         moves = np.sqrt(traits["sigma2"] / 2) * (along(lambda t: t) + 1j * along(lambda t: t))
@@ -87,7 +92,6 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
         moves *= np.exp(1j * values.get("angle", 0))
     else:
         moves = along(lambda t: model.msd(t, values) / 2) + 1j * along(lambda t: model.msd(t, values) / 2)
-    times = instants.reshape(-1, 1) / ticks
     drifting = -scene.settling * np.expm1(-times / scene.settling) if scene.settling else times
     moves += drifting * truth.drift + times * traits.get("velocity", 0)
     x, y = rng.uniform(-margin, 1 + margin, (2, count))
@@ -95,6 +99,6 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
     focus = None
     if "axial_time" in traits:  # the correlation of a Gaussian profile decays as (1 + t / axial_time)^(−1/2)
         depth = (rng.uniform(0, DEPTH, count) + along(lambda t: 2 * t / traits["axial_time"])) % DEPTH - DEPTH / 2
-        focus = np.exp(-(depth**2) / 2).reshape(*instants.shape, count)
+        focus = np.exp(-(depth**2) / 2).reshape(layout)
     box = (-MARGIN * frame, (1 + 2 * MARGIN) * frame) if scene.open_edges else None
-    return Paths(moves.reshape(*instants.shape, count), focus, box)
+    return Paths(moves.reshape(layout), focus, box)
