@@ -114,10 +114,11 @@ def _outliers(step_power: Array, usable: Array) -> tuple[Array, Array]:
     """Steps that are far smaller, and far larger, than the steps around them."""
     level = np.log(step_power[usable])
     around = np.lib.stride_tricks.sliding_window_view(np.pad(level, 5, mode="reflect"), 11)
-    excess = np.zeros(len(usable))
-    excess[usable] = level - np.median(around, axis=1)
-    chance = 5 * 1.4826 * np.median(np.abs(excess[usable]))
-    return excess < -max(chance, np.log(10)), excess > max(chance, np.log(1.5))
+    usual, excess, chance = np.median(around, axis=1), np.zeros(len(usable)), np.zeros(len(usable))
+    excess[usable] = level - usual
+    nearby = np.median(np.abs(around - usual[:, None]), axis=1)  # which rises while a lone particle is in view
+    chance[usable] = 5 * 1.4826 * np.maximum(np.median(np.abs(level - usual)), 0.7 * nearby)
+    return excess < -chance.clip(np.log(10)), excess > chance.clip(np.log(1.5))
 
 
 def _illumination(amplitude: Array, brightness: Array, usable: Array) -> tuple[float, float]:
