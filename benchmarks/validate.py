@@ -69,9 +69,12 @@ STAGES = {
     "gel, drift 0.05": (GEL, BUSY | {"drift_x": 0.04, "drift_y": 0.03}, {}),
     "gel, drift 0.25": (GEL, BUSY | {"drift_y": 0.25}, {}),
     "gel, settling": (GEL, BUSY | {"drift_x": 0.08, "settling": 80}, {}),
+    "gel, settling by 1 px": (GEL, BUSY | {"drift_x": 0.0125, "settling": 80}, {}),
+    "gel, jitter": (GEL, BUSY | {"jitter": 0.15}, {}),
     "gel, vibration": (GEL, BUSY | {"vibration": 0.3}, {}),
     "fluid, settling": (FBM, BUSY | {"drift_x": 0.7, "settling": 60}, {}),
     "fluid, vibration": (FBM, BUSY | {"vibration": 0.8}, {}),
+    "fluid, jitter": (FBM, BUSY | {"jitter": 0.4}, {}),
     "30 % stuck, drift 0.02": (STUCK, BUSY | {"drift_y": 0.02}, {"model": "bm"}),
     "30 % stuck, drift 0.3": (STUCK, BUSY | {"drift_y": 0.3}, {"model": "bm"}),
 }

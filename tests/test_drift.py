@@ -5,8 +5,8 @@ import pytest
 from scipy.signal import correlate
 
 import aiuq_cli as aiuq
-from aiuq_cli.scattering.drift import Wander
 from aiuq_cli.scattering.grid import coarse_window, make_window, window_overlap, window_spread
+from aiuq_cli.scattering.wander import Wander
 
 from conftest import LAB, holds
 
@@ -27,12 +27,12 @@ def test_the_overlap_is_that_of_the_shifted_window():
     assert overlap == pytest.approx([*dense[149 + shifts[:-1, 1], 259 + shifts[:-1, 0]], 0], abs=0.01)
 
 
-def test_the_moments_of_a_wander_are_those_of_its_path():
+def test_the_variogram_of_a_wander_is_that_of_its_path():
     steps = np.random.default_rng(0).normal(size=(50, 2))
-    path = np.pad(steps, ((10, 10), (0, 0))).cumsum(axis=0)
+    path = np.pad(steps - steps.mean(axis=0), ((10, 10), (0, 0))).cumsum(axis=0)
     for lag in (1, 7):
         moves = path[lag:] - path[:-lag]
-        assert Wander(steps).moments(9)[:, lag] == pytest.approx((moves.T @ moves).ravel() / 50)
+        assert Wander(steps).variogram(9)[lag] == pytest.approx((moves**2).sum(axis=0) / 50)
 
 
 @pytest.mark.parametrize("speed", [0.003, 0.03, 0.1, 0.3])

@@ -17,7 +17,7 @@ from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.rings import reduce_rings
 from aiuq_cli.scattering.spectrum import Framing, transform_video
 from aiuq_cli.scattering.start import start_of
-from aiuq_cli.scattering.survey import survey
+from aiuq_cli.scattering.survey import Following, survey
 
 from conftest import LAB
 
@@ -46,7 +46,7 @@ def test_the_modes_are_numpys_with_one_of_each_conjugate_pair(shape):
 
 def test_the_likelihood_of_frame_differences_is_the_dense_gaussian_one(brownian):
     spectrum = spectrum_of(brownian[:40])
-    found = survey(spectrum, NO_GAPS).uncorrected()
+    found = survey(spectrum, NO_GAPS, Following.NOTHING).uncorrected()
     rings = reduce_rings(spectrum, found, differenced=True)[:3]
     likelihood = Likelihood(rings, MODELS["bm"], 0.0, Wavevectors(rings.q2, np.full(3, 1e-12)), np.ones((3, 1)))
     sigma2, noise, amplitudes = 1.7, 50.0, np.array([3e4, 2e4, 1e4])
@@ -75,12 +75,12 @@ def slopes_of(likelihood, x):
 
 
 def test_the_terms_of_a_moving_stage_have_their_gradients():
-    spectrum = spectrum_of(aiuq.simulate("bm", {"sigma2": 1}, drift_x=0.4, vibration=1, **LAB).video)
+    spectrum = spectrum_of(aiuq.simulate("bm", {"sigma2": 1}, drift_x=0.4, **LAB).video)
     found = survey(spectrum, NO_GAPS)
     problem = Problem(reduce_rings(spectrum, found, True), found, MODELS["bm"], 0.0)
     setup, x = start_of(problem, (0, 6))
-    likelihood, x = replace(setup, terms=Terms(True, True, True)).likelihood(problem), np.insert(x, 1, [0.5, 0.2])
-    assert found.wander
+    likelihood, x = replace(setup, terms=Terms(True, True)).likelihood(problem), np.insert(x, 1, [0.5, 0.2])
+    assert problem.rings.speed
     assert likelihood(x).gradient == pytest.approx(slopes_of(likelihood, x), rel=1e-3, abs=0.02)
 
 

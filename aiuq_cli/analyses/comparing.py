@@ -15,12 +15,13 @@ from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.scattering.comparison import evidence
 from aiuq_cli.scattering.fit import Fit, effective_particles, fit_like
 from aiuq_cli.scattering.rings import SEGMENT
+from aiuq_cli.scattering.survey import Following
 from aiuq_cli.settings.schema import Candidates, CompareSettings, FitSettings, Method, Scales, Selection
 
 TRAINING = 0.75  # the share of the video from which the rest is predicted
 
 
-def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], bool]:
+def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], int]:
     """The model that accounts for the widest span of rings sets that span, the noise and the drift for all."""
     own, failure = {}, None
     for name, stage in stages.items():
@@ -31,12 +32,10 @@ def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], bool]:
     if not own:
         raise failure or FitError("There is no model to compare.")
     leader = min(
-        own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.setup.noise_basis.shape[1], one.follows_drift)
+        own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.setup.noise_basis.shape[1], one.follows)
     )
-    fits = {
-        name: fit_like(stages[name].problem(leader.follows_drift), one.fit, leader.fit) for name, one in own.items()
-    }
-    return {name: fit for name, fit in fits.items() if fit}, leader.follows_drift
+    fits = {name: fit_like(stages[name].problem(leader.follows), one.fit, leader.fit) for name, one in own.items()}
+    return {name: fit for name, fit in fits.items() if fit}, leader.follows
 
 
 def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
@@ -46,7 +45,7 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     fits, follows = _common_fits(stages)
     first = stages[next(iter(fits))]
     early, late = (
-        first.rings(follows_drift=follows, part=part, segment=SEGMENT).value.rings
+        first.rings(follows=Following(follows), part=part, segment=SEGMENT).value.rings
         for part in ((0, TRAINING), (TRAINING, 1))
     )
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}

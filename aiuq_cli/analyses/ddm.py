@@ -14,6 +14,7 @@ from aiuq_cli.pipeline.hdf5 import arrays_hdf5
 from aiuq_cli.pipeline.record import Record, result_record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.scattering.classical import fit_each_ring, structure_function
+from aiuq_cli.scattering.survey import Following
 from aiuq_cli.settings.schema import Classical, DdmSettings, Method, Scales, Selection
 
 
@@ -28,7 +29,7 @@ def _matrix_csv(corner: str, q: Array, lags: Array, values: Array) -> bytes:
 def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, dict[str, bytes]]:
     """Each ring gets its own A, B and single exponential."""
     scale, spectrum = pipeline.scale, pipeline.transform(pipeline.framing(not settings.raw, everything=True)).value
-    survey = pipeline.survey(spectrum)
+    survey = pipeline.survey(spectrum, Following.NOTHING if settings.raw else Following.DRIFT)
     pipeline.progress("structure function", 0)
     structure = structure_function(spectrum, survey.uncorrected() if settings.raw else survey, pipeline.threads)
     rings = slice(*survey.named_span(pipeline.q_range))

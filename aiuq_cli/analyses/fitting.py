@@ -25,11 +25,12 @@ from aiuq_cli.pipeline.stages import Pipeline, Recipe, Reduction, Stage
 from aiuq_cli.scattering import published
 from aiuq_cli.scattering.classical import fit_each_ring, structure_function
 from aiuq_cli.scattering.diagnostics import fit_notices
-from aiuq_cli.scattering.fit import Fit, drift_is_chance, fit_rings
+from aiuq_cli.scattering.fit import Fit, drift_is_chance, fit_rings, wander_share
 from aiuq_cli.scattering.intervals import SandwichUncertainty
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.rings import SEGMENT
 from aiuq_cli.scattering.scale import Scale
+from aiuq_cli.scattering.survey import Following
 from aiuq_cli.settings.schema import RECORDED, Dynamics, FitSettings, Material
 
 SECTORS = 6
@@ -72,7 +73,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Fitted:
     fit: Fit
-    follows_drift: bool
+    follows: int  # a Following
 
 
 class DefaultFit:
@@ -88,7 +89,7 @@ class DefaultFit:
         self._recipe = Recipe(
             True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1
         )
-        self._problems: dict[bool, Problem] = {}
+        self._problems: dict[int, Problem] = {}
         key = _model_key(settings, model, pipeline.scale)
         key = key and (key, pipeline.video.calibration.exposure_share, pipeline.q_range)
         self.stage: Stage[Fitted] = self.rings().then("fit", Fitted, key, self._compute)
@@ -96,37 +97,41 @@ class DefaultFit:
     def rings(self, **changes: Any) -> Stage[Reduction]:
         return self.pipeline.rings(self.pipeline.framing(windowed=True), replace(self._recipe, **changes))
 
-    def problem(self, follows_drift: bool | None = None) -> Problem:
-        follows = self.stage.value.follows_drift if follows_drift is None else follows_drift
+    def problem(self, follows: int | None = None) -> Problem:
+        follows = self.stage.value.follows if follows is None else follows
         if follows not in self._problems:
-            reduction = self.rings(follows_drift=follows).value
+            reduction = self.rings(follows=Following(follows)).value
             exposure = self.pipeline.video.calibration.exposure_share
             self._problems[follows] = Problem(reduction.rings, reduction.survey, self.model, exposure)
         return self._problems[follows]
 
-    def _compute(self) -> Fitted:
-        problem = self.problem(True)
+    def _fitted(self, follows: Following) -> Fitted:
+        problem = self.problem(follows)
         self.pipeline.progress("fit", 0)
-        fit = fit_rings(problem, self.pipeline.q_range)
-        if drift_is_chance(problem, fit):
-            return Fitted(fit_rings(self.problem(False), self.pipeline.q_range), False)
-        return Fitted(fit, True)
+        return Fitted(fit_rings(problem, self.pipeline.q_range), int(follows))
+
+    def _compute(self) -> Fitted:
+        """What the survey took for motion of the whole sample may prove to be that of a few persistent particles."""
+        found, problem = self._fitted(Following.WANDER), self.problem(Following.WANDER)
+        if problem.survey.wander and not wander_share(problem, found.fit):
+            found = self._fitted(Following.DRIFT)
+        return self._fitted(Following.NOTHING) if drift_is_chance(self.problem(found.follows), found.fit) else found
 
     def outcome(self, level: float, fitted: Fitted | None = None) -> Outcome:
         fitted = fitted or self.stage.value
-        fit, problem, scale = fitted.fit, self.problem(fitted.follows_drift), self.pipeline.scale
+        fit, problem, scale = fitted.fit, self.problem(fitted.follows), self.pipeline.scale
         uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
         velocity = details.velocity(survey, scale, level)
         found = {
             "rings": details.ring_span(problem.rings_in(fit.setup.span).edges, fit.setup.span, scale)
             | details.ring_table(problem, fit, scale),
-            "drift": velocity | {"removed": problem.rings.speed > 0},
+            "drift": velocity | {"removed": problem.rings.speed > 0 or bool(survey.wander)},
             "exposure": details.fitted_exposure(problem, fit, scale),
         }
         if self.model.axes:
             found["isotropy"] = details.isotropy_test(problem, uncertainty)
         notices = [
-            *self.pipeline.notices(survey, drifts=fitted.follows_drift and not self.model.flows),
+            *self.pipeline.notices(survey, drifts=fitted.follows > Following.NOTHING and not self.model.flows),
             *fit_notices(problem, fit),
         ]
         return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
@@ -136,7 +141,9 @@ Method = tuple[Stage[Any], Callable[[], Outcome]]  # the last stage before the i
 
 
 def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
-    recipe = Recipe(False, False, settings.segment or published.SEGMENT, SECTORS if model.axes else 1)
+    recipe = Recipe(
+        False, False, settings.segment or published.SEGMENT, SECTORS if model.axes else 1, Following.NOTHING
+    )
     rings, key = pipeline.rings(pipeline.framing(windowed=False), recipe), _model_key(settings, model, pipeline.scale)
 
     def compute() -> published.PublishedFit:
@@ -169,7 +176,7 @@ def _classical(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
 
     def outcome() -> Outcome:
         spectrum = transform.value
-        survey, edges = pipeline.survey(spectrum), spectrum.grid.edges
+        survey, edges = pipeline.survey(spectrum, Following.NOTHING), spectrum.grid.edges
         survey.require_motion()
         structure = structure_function(spectrum, survey.uncorrected(), pipeline.threads)
         span = (0, survey.core) if pipeline.q_range == "auto" else survey.named_span(pipeline.q_range)

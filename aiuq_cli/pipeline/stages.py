@@ -30,13 +30,13 @@ from aiuq_cli.scattering.diagnostics import frame_notices, recording_notices
 from aiuq_cli.scattering.rings import SEGMENT, Rings, reduce_rings
 from aiuq_cli.scattering.scale import Scale
 from aiuq_cli.scattering.spectrum import Framing, Spectrum, transform_video
-from aiuq_cli.scattering.survey import QRange, Survey, survey
+from aiuq_cli.scattering.survey import Following, QRange, Survey, survey
 from aiuq_cli.settings.schema import AnalysisSettings, Selection
 from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 1, "transform": 4, "rings": 4, "fit": 4, "intervals": 3, "components": 1}
+VERSIONS = {"load": 1, "transform": 5, "rings": 5, "fit": 5, "intervals": 4, "components": 1}
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
@@ -89,7 +89,7 @@ class Recipe:
     differenced: bool = True
     segment: int = SEGMENT
     sectors: int = 1
-    follows_drift: bool = True
+    follows: Following = Following.WANDER
     part: tuple[float, float] = (0.0, 1.0)  # of the video's length
 
 
@@ -164,8 +164,8 @@ class Pipeline:
         gaps = self.video.calibration.gaps - start
         return gaps[(gaps >= 0) & (gaps < stop - start - 1)]
 
-    def survey(self, spectrum: Spectrum) -> Survey:
-        return survey(spectrum, self._gaps(self.load.value.start, self.load.value.stop))
+    def survey(self, spectrum: Spectrum, follows: Following) -> Survey:
+        return survey(spectrum, self._gaps(self.load.value.start, self.load.value.stop), follows)
 
     def rings(self, framing: Framing, recipe: Recipe) -> Stage[Reduction]:
         transform = self.transform(framing)
@@ -173,9 +173,8 @@ class Pipeline:
         def compute() -> Reduction:
             spectrum = transform.value
             self.progress("rings", 0)
-            found = self.survey(spectrum)
+            found = self.survey(spectrum, recipe.follows)
             used = found if recipe.corrected else found.uncorrected()
-            used = replace(used, velocity=used.velocity * recipe.follows_drift)
             place = np.arange(len(used.usable)) / len(used.usable)
             used = replace(used, usable=used.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
             rings = reduce_rings(

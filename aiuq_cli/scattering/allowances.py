@@ -14,10 +14,7 @@ from aiuq_cli.scattering.likelihood import Likelihood, Terms, hat_functions
 from aiuq_cli.scattering.problem import Problem, Setup
 from aiuq_cli.scattering.roundness import smear
 from aiuq_cli.scattering.sandwich import NOISE, STUCK, Sandwich, covariance_of_sum
-from aiuq_cli.scattering.start import start_of
 
-MIN_WANDER = 0.01  # of the MSD
-MIN_SHAKING = 0.05  # of the MSD over one frame
 REARRANGED = 0.3  # 1 − f of a typical ring, over half the video
 DRIFT_REACH = 6.0  # standard errors
 SUSPICION = 2.0  # the score past which things stuck to the glass are taken to move
@@ -26,20 +23,6 @@ FEW_STUCK = 0.25  # times A; more would make the moving images look rounder than
 CONTRADICTED = 4.0  # standard errors
 NOISE_KNOTS = 6
 MAX_NOISE_MEMORY = 0.9
-
-
-def wander_shares(problem: Problem, likelihood: Likelihood, x: Array) -> Array:
-    """The wander's share of the recorded MSD at each lag from 1, or 0 where a few persistent particles explain it."""
-    wander, rings = problem.survey.wander, problem.rings
-    lags = np.arange(1, min(len(rings.frames) // 8, rings.longest_lag) + 2)
-    if not wander:
-        return np.zeros(len(lags))
-    exponents = -np.log((1 - likelihood.decay(x)[0][0, : len(lags) + 1]).clip(1e-9))
-    msd = 4 * (exponents[1:] - exponents[0]) / likelihood.rings.q2[0] + 1e-300
-    shares = wander.moments(len(lags) + 1)[[0, 3], 1:].sum(axis=0) / msd
-    own = problem.model.msd(1.0 * lags, problem.model.values(x[: len(problem.model.parameters)]))
-    persistence = np.maximum(own / (lags * own[0]), 1)  # steady steps hide from the survey how few the particles are
-    return shares * (shares > MIN_WANDER + 3 * persistence * wander.chance / msd[0] * (1 - 1 / lags))
 
 
 def barely_rearranges(problem: Problem, likelihood: Likelihood, x: Array) -> bool:
@@ -53,14 +36,6 @@ def _climb_with(problem: Problem, setup: Setup, x: Array, terms: Terms, place: s
     old = np.array([x, setup.lower, setup.upper])
     start, lower, upper = np.hstack([old[:, : place.start], columns, old[:, place.stop :]])
     return climb(problem, replace(setup, terms=terms, lower=lower, upper=upper), start)
-
-
-def _with_wander(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
-    """A fit that lacked the wander may be far off, so this one starts afresh."""
-    if not wander_shares(problem, setup.likelihood(problem), sandwich.point.x).any():
-        return None
-    setup, start = start_of(problem, setup.span)
-    return climb(problem, replace(setup, terms=Terms(wander=True)), start)
 
 
 def _with_free_drift(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
@@ -77,33 +52,33 @@ def _with_free_drift(problem: Problem, setup: Setup, sandwich: Sandwich) -> Clim
 def _with_stuck_share(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
     """When it is the stage that moves, whatever is stuck to the glass moves too, and differences do not cancel it.
 
-    No test is keen enough to find such things in a sample that wanders, or that is slow and drifts.
+    No test is keen enough to find such things in a sample that is slow and drifts.
     """
     likelihood, terms = setup.likelihood(problem), setup.terms
     rings, departure = likelihood.rings, beyond_the_msd(sandwich, np.ones((len(likelihood.rings.q), 1)), STUCK)
     suspected = rings.speed > 0 if terms.drift else departure.estimate[0] > 0 and departure.score > SUSPICION
-    if rings.coupling is None or not (suspected or terms.wander):
+    if rings.coupling is None or not suspected:
         return None
     terms = replace(terms, stuck=True)
     return _climb_with(problem, setup, sandwich.point.x, terms, likelihood.stuck_term, np.c_[[0, 0, MAX_STUCK]])
 
 
 def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
-    """Colour filters, codecs, scanners and a shaken static image all give noise that varies with q.
+    """Colour filters, codecs and scanners all give noise that varies with q.
 
-    Unless it is shaken it may be negative, because a codec also holds back small changes from one frame to the next.
+    It may be negative, because a codec also holds back small changes from one frame to the next.
     """
     likelihood, x = setup.likelihood(problem), sandwich.point.x
-    q, shaken = likelihood.rings.q, wander_shares(problem, likelihood, x)[0] > MIN_SHAKING
+    q = likelihood.rings.q
     if len(q) < NOISE_KNOTS:
         return None
     bends = setup.noise_basis * hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
-    if not shaken and beyond_the_msd(sandwich, bends, NOISE).score < AGREEMENT:
+    if beyond_the_msd(sandwich, bends, NOISE).score < AGREEMENT:
         return None
     knots, order = np.quantile(q, np.linspace(0, 1, min(NOISE_KNOTS, len(q) // 2))), q.argsort()
     scale = np.interp(knots, q[order], problem.survey.structure[likelihood.rings.ring[order], 0])
     coloured = replace(setup, noise_basis=scale * hat_functions(np.log(q), np.log(knots)))
-    columns = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [0 if shaken else -1], [10]], len(knots))]
+    columns = np.c_[[0.1, 0, MAX_NOISE_MEMORY], np.tile([[0.2], [-1], [10]], len(knots))]
     return _climb_with(problem, coloured, x, setup.terms, likelihood.noise_terms, columns)
 
 
@@ -111,11 +86,11 @@ def _with_limited_blur(problem: Problem, setup: Setup, sandwich: Sandwich) -> Cl
     """Round images limit an unknown exposure, if all particles move alike and the fit does not demand more."""
     model, x, place = problem.model, sandwich.point.x, len(problem.model.parameters)
     unlike = model.isf or model.axes or x[setup.likelihood(problem).stuck_term].sum() > FEW_STUCK
-    if problem.exposure is not None or unlike or np.isinf(problem.survey.smear):
+    if problem.exposure is not None or unlike or np.isinf(problem.survey.looks.smear):
         return None
     values, blurs = model.values(x[:place]), np.geomspace(2 * setup.lower[place], 1, 40)
     smears = smear(lambda lag: model.msd(lag, values), np.real(exposure_from_blur(model, values, blurs)))
-    most = np.interp(problem.survey.smear, np.minimum.accumulate(smears[::-1])[::-1], blurs)
+    most = np.interp(problem.survey.looks.smear, np.minimum.accumulate(smears[::-1])[::-1], blurs)
     error = np.sqrt(covariance_of_sum(sandwich.influence(slice(place, place + 1))).item())
     if x[place] - most > CONTRADICTED * error:
         return None
@@ -124,4 +99,4 @@ def _with_limited_blur(problem: Problem, setup: Setup, sandwich: Sandwich) -> Cl
 
 
 # Each gives None to leave the fit as it is.
-ALLOWANCES = (_with_wander, _with_free_drift, _with_stuck_share, _with_coloured_noise, _with_limited_blur)
+ALLOWANCES = (_with_free_drift, _with_stuck_share, _with_coloured_noise, _with_limited_blur)

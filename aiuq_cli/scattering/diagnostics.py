@@ -9,8 +9,8 @@ import numpy as np
 from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering import checks
-from aiuq_cli.scattering.allowances import MIN_SHAKING, barely_rearranges, wander_shares
-from aiuq_cli.scattering.fit import Fit, effective_particles
+from aiuq_cli.scattering.allowances import barely_rearranges
+from aiuq_cli.scattering.fit import Fit, effective_particles, wander_share
 from aiuq_cli.scattering.likelihood import Likelihood
 from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES
@@ -20,6 +20,7 @@ from aiuq_cli.scattering.survey import Survey
 DRIFT_SCORE = 6.0
 SURPRISE = 3.4  # the score of a check that warns: about one sound video in three thousand
 MIN_FLICKER = 0.005
+MIN_SHAKING = 0.05  # of the MSD
 MIN_SATURATED = 0.001
 MIN_INTERLACING = 2.0
 MIN_COLOURED = 0.1  # of the signal; the noise of codecs and scanners is ten times fainter
@@ -61,10 +62,11 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
             f"The sample drifts at ({x:.3g}, {y:.3g}) {scale.length_unit}/{scale.time_unit} in (x, y), which {done};"
             " seal the sample and let the stage settle, or fit --model flow if the flow is the signal.",
         )
-    if survey.saturated > MIN_SATURATED:
+    if survey.looks.saturated > MIN_SATURATED:
         yield Notice(
             "saturation",
-            f"{survey.saturated:.1%} of the pixels are at the camera's limit, which distorts overlapping particles;"
+            f"{survey.looks.saturated:.1%} of the pixels are at the camera's limit, which distorts"
+            " overlapping particles;"
             " lower the light, the gain or the exposure.",
         )
     if survey.fading:
@@ -80,7 +82,7 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
             f"The light flickers by {survey.flicker:.1%}, which {done}; use a steadier lamp and shut out the"
             " room's light.",
         )
-    if survey.interlacing > MIN_INTERLACING:
+    if survey.looks.interlacing > MIN_INTERLACING:
         yield Notice(
             "interlacing",
             "Odd and even rows seem to be shot at different times; record in progressive mode, or split the"
@@ -107,17 +109,17 @@ def _pace_notices(problem: Problem, likelihood: Likelihood, x: Array) -> Iterato
 def _coloured_share(problem: Problem, likelihood: Likelihood, x: Array) -> float:
     """The noise beyond the white floor, over the signal, at the middle of the moving variance."""
     ring = problem.survey.middle(likelihood.rings.ring)
-    excess = abs(likelihood.noise(x)[ring] - 2 * problem.survey.noise)
+    excess = abs(likelihood.noise(x)[ring] - 2 * problem.survey.looks.noise)
     return likelihood.coloured * excess / likelihood.amplitude(x)[ring]
 
 
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     sandwich, likelihood = fit.sandwich, fit.setup.likelihood(problem)
     yield from _pace_notices(problem, likelihood, fit.estimate)
-    if fit.setup.terms.wander and (share := wander_shares(problem, likelihood, fit.estimate).max()) > MIN_SHAKING:
+    if (share := wander_share(problem, fit)) > MIN_SHAKING:
         yield Notice(
             "vibration",
-            f"The sample shakes or wanders as a whole, which makes up to {min(share, 1):.0%} of the MSD and"
+            f"The sample shakes or wanders as a whole, which makes up to {share:.0%} of the MSD and"
             " was taken out; damp the table and let the stage settle.",
         )
     check, model = checks.across_time(sandwich), problem.model

@@ -16,9 +16,6 @@ from aiuq_cli.scattering.grid import Grid
 
 DRIFT_BATCHES = 16
 MAX_ROUNDS = 8
-MIN_STEPS = 30
-DOUBT = 2.0  # the factor by which the level of chance may be wrong
-MARGIN = 18.0  # over that level, for one line of the spectrum; less for the mean of many
 
 
 class Velocity(NamedTuple):
@@ -32,28 +29,11 @@ class Velocity(NamedTuple):
         return float(np.hypot(*(self.estimate / self.error)))
 
 
-@dataclass(frozen=True)
-class Wander:
-    """What the sample moves as a whole beyond a steady drift: vibration, or a drift that changes."""
-
-    steps: Array  # (usable step, x and y); there are none if it is within chance
-    chance: float = 0.0  # the mean square of the step that the particles share by chance
-
-    def __bool__(self) -> bool:
-        return len(self.steps) > 0
-
-    def moments(self, lags: int) -> Array:
-        """The means of dx², dx dy, dy dx and dy² at each lag from zero, shaped (4, lag): a valid variogram."""
-        if not self:
-            return np.zeros((4, 1))
-        size = 2 * max(lags, len(self.steps))
-        spectrum = np.fft.rfft(self.steps.T, size)
-        products = np.fft.irfft((spectrum[:, None] * spectrum.conj()).real, size).reshape(4, -1)[:, : lags - 1]
-        sums = (2 * products.cumsum(axis=1) - products[:, :1]).cumsum(axis=1)
-        return np.pad(sums, ((0, 0), (1, 0))) / len(self.steps)
-
-
-STEADY = Wander(np.zeros((0, 2)))
+def turns(angles: Array) -> Array:
+    """exp(i angles) in single precision, which is several times faster by its parts."""
+    angles, values = angles.astype(np.float32), np.empty(angles.shape, np.complex64)
+    values.real, values.imag = np.cos(angles), np.sin(angles)
+    return values
 
 
 @dataclass(frozen=True)
@@ -65,7 +45,7 @@ class Phases:
     noise: float  # the power of a mode that holds only white noise
 
     @cached_property
-    def _q(self) -> Array:
+    def q(self) -> Array:
         return np.stack([self.grid.qx, self.grid.qy])
 
     def _cross_spectra(self, modes: Array) -> Array:
@@ -79,11 +59,11 @@ class Phases:
 
     def covariance(self, velocity: Array) -> Array:
         """Of each mode from one frame to the next, as seen when moving with the sample."""
-        return (self._products.sum(axis=0) * np.exp(1j * (velocity @ self._q))).real / len(self.steps)
+        return (self._products.sum(axis=0) * np.exp(1j * (velocity @ self.q))).real / len(self.steps)
 
     def rough(self) -> Velocity:
         """Good for a test of drift, but too fast if the sample is slow. Low q go first, so no phase wraps."""
-        q, total, velocity = self._q, self.weights * self._products.sum(axis=0), np.zeros(2)
+        q, total, velocity = self.q, self.weights * self._products.sum(axis=0), np.zeros(2)
         rings = len(self.grid.counts)
         for count in (rings // 8, rings // 4, rings // 2, rings, rings):
             stop = self.grid.starts[max(count, 1)]
@@ -99,14 +79,13 @@ class Phases:
         The moving sample's spectrum is symmetric about the frequency q·v, whatever its dynamics. Taking off the
         mean image cut the frequency 0 out of one side, so 2 q·v is cut out of the other.
         """
-        turn, seen = velocity @ self._q, np.union1d(self.steps, self.steps + 1)
-        angles = np.outer(seen - seen.mean(), -2 * turn).astype(np.float32)
-        wave = np.cos(angles) + 1j * np.sin(angles)
+        turn, seen = velocity @ self.q, np.union1d(self.steps, self.steps + 1)
+        wave = turns(np.outer(seen - seen.mean(), -2 * turn))
         wave -= wave.mean(axis=0)
         conjugate, modes = wave.conj(), self.modes.copy()
         size = np.einsum("tm,tm->m", conjugate, wave).real + 1e-20
         modes[seen] -= wave * (np.einsum("tm,tm->m", conjugate, modes[seen]) / size)
-        return self._q @ (self.weights * self._cross_spectra(modes) * np.exp(1j * turn)).imag.T
+        return self.q @ (self.weights * self._cross_spectra(modes) * np.exp(1j * turn)).imag.T
 
     def refined(self, rough: Velocity) -> Velocity:
         """The root of the imbalance, by Newton's method."""
@@ -121,13 +100,13 @@ class Phases:
                 break
         return Velocity(velocity, np.maximum(error, np.abs(step)))
 
-    def _shared_steps(self, velocity: Array) -> tuple[Array, float]:
+    def shared_steps(self, velocity: Array) -> tuple[Array, float]:
         """The shift of the whole sample in each step, and the mean square that chance alone would give it.
 
         N independent particles share 1 / N of their motion, and the rest of it varies from step to step by 1 / √N.
         Where modes are fewer than particles, or noisy, they set the level instead.
         """
-        q, root = self._q.astype(np.float32), np.sqrt(self.weights).astype(np.float32)
+        q, root = self.q.astype(np.float32), np.sqrt(self.weights).astype(np.float32)
         before, turn = self.modes[self.steps] * root, np.exp(1j * (velocity @ q)).astype(np.complex64)
         after = self.modes[self.steps + 1] * (root * turn)
         curvature = (q * (self.weights * self.covariance(velocity))) @ q.T
@@ -140,27 +119,6 @@ class Phases:
         variance = (1.4826 * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
         by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
         return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)
-
-    def wander(self, velocity: Array, removed: Array, exponent: float = 1.0) -> Wander:
-        """If a line or an octave of the shared steps' spectrum stands out, all that each octave has over chance.
-
-        Particles whose MSD has an `exponent` under one share less by chance at low frequencies.
-        """
-        shared, chance = self._shared_steps(velocity)
-        if len(shared) < MIN_STEPS or not chance > 0:
-            return STEADY
-        spectrum = np.fft.rfft(np.r_[shared, shared[::-1]], axis=0, norm="ortho")
-        level = chance * (np.arange(1, len(spectrum) + 1) * 4 / len(spectrum)).clip(max=1) ** (1 - exponent)
-        lines, octave = (np.abs(spectrum) ** 2).sum(axis=1) / level, np.frexp(np.arange(len(spectrum)))[1]
-        counts = np.bincount(octave)
-        octaves = np.bincount(octave, lines) / counts
-        floor = max(1.0, octaves[counts >= 8].min())  # with very few particles, their count is too rough to trust
-        lines, octaves = lines / floor, octaves / floor
-        if (lines < DOUBT + MARGIN)[1:].all() and (octaves < DOUBT + MARGIN / np.sqrt(counts))[1:].all():
-            return STEADY
-        kept = np.sqrt(1 - 1 / np.maximum(octaves, 1))[octave] * (octave > 0)
-        steps = np.fft.irfft(spectrum * kept[:, None], axis=0, norm="ortho")[: len(shared)]
-        return Wander(steps + (velocity - removed), float(chance * floor))
 
 
 def _row_powers(modes: Array) -> Array:

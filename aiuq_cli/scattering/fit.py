@@ -22,6 +22,7 @@ from aiuq_cli.scattering.survey import QRange, Span
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
 BLUR_SHARE = 0.55  # of the fitted blur that the estimate assumes, while it is within chance of zero
 BLUR_SHOWN = (2.0, 4.0)  # standard errors over which that share rises to one
+MIN_WANDER = 0.01  # of the MSD
 STIFFNESSES = 4.0 ** np.arange(6)  # of a free curve's prior
 SMOOTHING = 2.0  # log-likelihood for each effective parameter: twice Akaike's, which overfits one time in five
 
@@ -124,6 +125,19 @@ def drift_is_chance(problem: Problem, fit: Fit) -> bool:
     if not problem.rings.speed or long / frames < 3 * short / 4:
         return False
     return bool((problem.rings.speed * frames) ** 2 < 4 * long / effective_particles(problem, fit.sandwich))
+
+
+def wander_share(problem: Problem, fit: Fit) -> float:
+    """The largest share of the recorded MSD that the wander made, or 0 if a few persistent particles explain it."""
+    wander, model = problem.survey.wander, problem.model
+    if not wander:
+        return 0.0
+    lags = np.arange(1.0, len(problem.rings.frames) // 8 + 2)
+    msd, shared = model.msd(lags, model.values(fit.estimate[: len(model.parameters)])), wander.variogram(len(lags) + 1)
+    persistence = np.maximum(msd / (lags * msd[0]), 1)  # steady steps hide from the survey how few the particles are
+    shares = shared[1:].sum(axis=1) / msd
+    shares *= shares > MIN_WANDER + 3 * persistence * wander.chance / msd[0] * (1 - 1 / lags)
+    return float(shares.max() / (1 + shares.max()))
 
 
 def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:

@@ -41,7 +41,6 @@ class RingPoint(Point):
 class Terms:
     """Allowances for the motion of the sample as a whole."""
 
-    wander: bool = False  # f includes the survey's wander
     drift: bool = False  # x holds an error of the velocity, in the survey's standard errors, with a normal prior
     stuck: bool = False  # x holds the power, over A, of what is stuck to a moving stage
 
@@ -85,18 +84,15 @@ class Likelihood:
     def _shutter(self) -> Shutter:
         return Shutter.make(self.rings.longest_lag + 2, self.model.smooth)
 
-    @cached_property
-    def _rigid_isf(self) -> Array:
-        """The f of a sample that moves only as a whole."""
-        lags = slice(self.rings.longest_lag + 2)
-        return self.rings.overlap[lags] * np.exp(-self.rings.wander[:, lags] * self.terms.wander)
+    @property
+    def _overlap(self) -> Array:
+        return self.rings.overlap[: self.rings.longest_lag + 2]
 
     @cached_property
     def _stuck_isf(self) -> Array:
         """The f of what is stuck to the stage, which may creep too slowly for the survey to tell."""
-        creep = 0.0 if self.terms.wander else self.rings.creep
-        moves = creep * np.arange(self.rings.longest_lag + 2)
-        return self._rigid_isf * np.exp(-np.outer(self.rings.q2, moves**2) / 4)
+        moves = self.rings.creep * np.arange(self.rings.longest_lag + 2)
+        return self._overlap * np.exp(-np.outer(self.rings.q2, moves**2) / 4)
 
     def noise(self, x: Array) -> Array:
         return self.noise_basis @ x[self.noise_terms]
@@ -108,9 +104,9 @@ class Likelihood:
 
     def decay(self, x: Array) -> tuple[Array, Array]:
         """1 − f as recorded, shaped (ring, lag), and its derivatives along the shared parameters."""
-        theta, rigid = x[: self.shared], self._rigid_isf
+        theta, seen = x[: self.shared], self._overlap
         decay, slopes = recorded_decay(self.model, theta, self.exposure, self.rings, self.wavevectors, self._shutter)
-        return (decay, slopes) if rigid.shape[1] == 1 else (1 - rigid + rigid * decay, rigid * slopes)
+        return (decay, slopes) if len(seen) == 1 else (1 - seen + seen * decay, seen * slopes)
 
     def with_stuck(self, decay: Array, x: Array) -> Array:
         return decay - x[self.stuck_term] * self._stuck_isf if self.terms.stuck else decay

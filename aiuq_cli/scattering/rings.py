@@ -75,8 +75,7 @@ class Rings:
     radial_spread: Array  # and along each ring's own q
     speed: float  # of the drift that was removed
     creep: float  # a speed that may be left over
-    overlap: Array  # by lag: the share of the sample that the drift leaves within the window
-    wander: Array  # (ring, lag): what the sample's wander takes off log f. Both hold one lag if there is nothing.
+    overlap: Array  # by lag: the share of the sample that is still within the window; one lag if it stays put
     frames: Array  # those in use
     segments: tuple[Segments, ...]
 
@@ -115,7 +114,6 @@ class Rings:
             "coupling_error",
             "power",
             "ceiling",
-            "wander",
             "radial_spread",
         )
         picked = {name: getattr(self, name)[rings] for name in names}
@@ -170,13 +168,12 @@ def stretches(usable: Array, differenced: bool) -> list[range]:
     return [range(first + differenced, last + 1) for first, last in changes]
 
 
-def _series(modes: Array, stretch: range, gain: Array, turn: Array | None, differenced: bool) -> Array:
+def _series(modes: Array, stretch: range, turn: Array | None, differenced: bool) -> Array:
     """One ring's real series shaped (time, series), in the frame that moves with the drift.
 
     Differencing comes before the turn of phase, so a static image cancels exactly whatever the drift.
     """
-    span = slice(stretch.start - differenced, stretch.stop)
-    values = modes[span] if (gain == 1).all() else modes[span] * (1 / gain[span, None]).astype(np.float32)
+    values = modes[stretch.start - differenced : stretch.stop]
     values = values[1:] - values[:-1] if differenced else values.astype(complex)
     if turn is not None:
         within = np.exp(1j * np.outer(np.arange(32), turn)).astype(values.dtype)
@@ -210,7 +207,8 @@ def reduce_rings(
     high q would otherwise outvote the few that see long lags.
     """
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), found.removed_velocity
-    runs = stretches(found.usable, differenced)
+    part_of_frame = np.arange(len(spectrum.modes)) * found.wander.parts // len(spectrum.modes)
+    runs = stretches(found.usable & (np.diff(part_of_frame) == 0), differenced)
     plan: dict[tuple[int, ...], list[tuple[int, int]]] = defaultdict(list)
     for number, stretch in enumerate(runs):
         for level, sign, start, length in _pieces(len(stretch), segment):
@@ -228,12 +226,17 @@ def reduce_rings(
     weights = (WEIGHTED_FROM / np.sqrt(q2)).clip(1) if weighted else np.ones(len(q2))
     q, lags = np.array([grid.qx, grid.qy]), np.arange(len(spectrum.modes) + DECIMATION)
     turn = velocity @ q
+    shifts = found.wander.shifts(len(lags)) if found.wander else np.outer(lags if velocity.any() else 0, velocity)
 
     def reduce(ring: int) -> None:
         span = slice(grid.starts[ring], grid.starts[ring + 1])
         phase = turn[span] if velocity.any() else None
         modes = spectrum.modes[:, span] if sectors == 1 else spectrum.modes.take(order[span], axis=1)
-        pyramids = [[_series(modes, s, found.gain, phase, differenced)] for s in runs]
+        if (found.gain != 1).any():
+            modes = modes * (1 / found.gain[:, None]).astype(np.float32)
+        if found.wander:
+            modes = found.wander.followed(modes, q[:, span], np.flatnonzero(found.usable) if differenced else None)
+        pyramids = [[_series(modes, s, phase, differenced)] for s in runs]
         for part, places in zip(segments, plan.values(), strict=True):
             groups = np.repeat(np.arange(len(part.counts)), part.counts)
             for group, (number, start) in zip(groups, places, strict=True):
@@ -266,8 +269,7 @@ def reduce_rings(
         radial_spread=spectrum.spread @ grid.ring_mean(q**2 / grid.q2),
         speed=float(np.hypot(*velocity)),
         creep=float(np.hypot(*(found.faster_velocity - velocity))),
-        overlap=window_overlap(spectrum.window, spectrum.spread, np.outer(lags if velocity.any() else 0, velocity)),
-        wander=grid.ring_mean((q[:, None] * q).reshape(4, -1)).T @ found.wander.moments(len(lags)) / 2,
+        overlap=window_overlap(spectrum.window, spectrum.spread, shifts),
         frames=np.concatenate(runs),
         segments=tuple(segments),
     )

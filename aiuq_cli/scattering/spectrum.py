@@ -27,6 +27,7 @@ from aiuq_cli.scattering.roundness import smear_limit
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
 MIN_RING_MODES = 8
+RIM = 0.3  # of the window's height
 CORE_SHARE = 0.95  # of the moving variance
 
 Block = tuple[int, Callable[[], Iterable[Array]]]  # its first frame's index, and a call that decodes it
@@ -43,6 +44,17 @@ class Framing:
 
 
 @dataclass(frozen=True)
+class Appearance:
+    """What a few whole frames show."""
+
+    noise: float  # the power of a mode near the Nyquist frequency
+    saturated: float  # the share of pixels at the camera's limit
+    interlacing: float  # the power that alternates between rows, over the power beside it
+    smear: float  # see smear_limit
+    rim: float  # see _rim_share
+
+
+@dataclass(frozen=True)
 class Spectrum:
     modes: Array  # complex64 (frame, mode), orthonormal
     grid: Grid
@@ -50,10 +62,7 @@ class Spectrum:
     spacing: float  # the step between modes
     window: Array  # coarse
     spread: tuple[float, float]  # see window_spread
-    noise: float  # the power of a mode near the Nyquist frequency
-    saturated: float  # the share of pixels at the camera's limit
-    interlacing: float  # the power that alternates between rows, over the power beside it
-    smear: float  # see smear_limit
+    looks: Appearance
 
     @property
     def nbytes(self) -> int:
@@ -125,20 +134,29 @@ def _preview(frames: dict[int, Array], transform: FrameTransform, threads: int) 
     return _Preview((squares - np.abs(total) ** 2 / count) / max(count - 1, 1), count)
 
 
-def _rings_with_signal(grid: Grid, power: Array, noise: float, frames: int) -> int:
+def _excess(grid: Grid, power: Array, noise: float, frames: int) -> Array:
+    """The power of each ring beyond the noise, where that is more than chance."""
+    return np.where(power - noise < 4 * noise / np.sqrt(frames * grid.counts), 0, power - noise)
+
+
+def _rings_with_signal(grid: Grid, excess: Array, noise: float) -> int:
     """A generous count that does not depend on the model, so that one transform serves every fit."""
-    excess = power - noise
-    excess[excess < 4 * noise / np.sqrt(frames * grid.counts)] = 0
     share = np.cumsum(excess * grid.counts)
     core = grid.edges[1 + np.searchsorted(share, CORE_SHARE * share[-1])]
     bright = grid.edges[1:][excess > 0.15 * noise].max(initial=0)
     return max(MIN_RINGS, int(np.searchsorted(grid.edges, np.clip(bright, 1.2 * core, 1.7 * core))))
 
 
-def _image_width(grid: Grid, power: Array, noise: float) -> float:
-    """Of the Gaussian that has as much of its power below the same q: half of it."""
-    share = np.r_[0, np.cumsum(np.maximum(power - noise, 0) * grid.counts)]
+def _image_width(grid: Grid, excess: Array) -> float:
+    """Of the Gaussian that has half of its power below the same q."""
+    share = np.r_[0, np.cumsum(excess * grid.counts)]
     return float(np.sqrt(np.log(2)) / np.interp(share[-1] / 2, share, grid.edges))
+
+
+def _rim_share(window: Array, variance: Array, noise: float, total: float) -> float:
+    """Of the moving variance that passes the window, the share that comes from the foot of its slopes."""
+    passed = np.where(variance > 4 * noise, variance, 0) * window**2
+    return float(passed[window < RIM * window.max()].sum() / passed.size / max(passed.mean(), total, 1e-30))
 
 
 def _saturated_share(frames: Iterable[Array]) -> float:
@@ -188,11 +206,12 @@ def transform_video(
     seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1), threads)
     power = grid.ring_mean(seen.power[grid.column, grid.row].astype(float))
     noise = float(power[grid.edges[1:] >= 0.85 * grid.edges[-1]].mean())
-    smear = np.inf
+    excess, smear = _excess(grid, power, noise, seen.frames), np.inf
+    moving = 2 * excess @ grid.counts / np.prod(padded)
     if framing.windowed and framing.aspect == 1:
-        smear = smear_limit(preview.values(), window > 0, _image_width(grid, power, noise))
+        smear = smear_limit(preview.values(), window > 0, _image_width(grid, excess))
     if framing.reach is None:
-        rings = _rings_with_signal(grid, power, noise, seen.frames)
+        rings = _rings_with_signal(grid, excess, noise)
     else:
         rings = max(1, int(np.searchsorted(grid.edges, framing.reach)))
     grid, _ = grid.thinned(_largest_ring(grid.counts[:rings], framing.max_values / len(frames)), rings)
@@ -210,12 +229,11 @@ def transform_video(
 
     for _ in threaded_map(work, blocks, threads):
         pass
-    saturated = _saturated_share(preview.values())
     stride = max(1, min(shape) // 128)
-    sample = np.array([frame[stride // 2 :: stride, stride // 2 :: stride] for frame in preview.values()], np.float32)
-    sample -= sample.mean(axis=(1, 2), keepdims=True)
-    spread = window_spread(window, framing.aspect, sample.var(axis=0, ddof=1) - 0.9 * noise, stride)
-    interlacing = _interlacing(seen.power)
-    return Spectrum(
-        modes, grid, brightness, spacing, coarse_window(window), spread, noise, saturated, interlacing, smear
-    )
+    sampled = (slice(stride // 2, None, stride),) * 2
+    sample = np.array([frame[sampled] for frame in preview.values()], np.float32)
+    variance = (sample - sample.mean(axis=(1, 2), keepdims=True)).var(axis=0, ddof=1)
+    spread = window_spread(window, framing.aspect, variance - 0.9 * noise, stride)
+    saturated, rim = _saturated_share(preview.values()), _rim_share(window[sampled], variance, noise, moving)
+    looks = Appearance(noise, saturated, _interlacing(seen.power), smear, rim)
+    return Spectrum(modes, grid, brightness, spacing, coarse_window(window), spread, looks)

@@ -64,7 +64,7 @@ def start_of(problem: Problem, span: Span) -> tuple[Setup, Array]:
     rings, survey, model = problem.rings_in(span), problem.survey, problem.model
     structure = np.maximum(survey.structure[rings.ring], 1e-12 * survey.structure.max())
     unit = structure[:, 0].min()
-    noise = min(2 * survey.noise, 0.9 * unit)
+    noise = min(2 * survey.looks.noise, 0.9 * unit)
     core = slice(np.searchsorted(rings.ring, max(survey.core, span[0] + MIN_CORE_RINGS)))
     theta = guess_parameters(
         model.axes.base if model.axes else model, rings.q2[core], survey.lags, structure[core], noise

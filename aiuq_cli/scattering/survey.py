@@ -6,25 +6,35 @@ A sample of each ring's modes is enough for all of it.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 
 from aiuq_cli.errors import FitError, UsageError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.drift import STEADY, Phases, Velocity, Wander
+from aiuq_cli.scattering.drift import Phases, Velocity
 from aiuq_cli.scattering.grid import Grid
-from aiuq_cli.scattering.spectrum import CORE_SHARE, Spectrum
+from aiuq_cli.scattering.spectrum import CORE_SHARE, Appearance, Spectrum
+from aiuq_cli.scattering.wander import STEADY, STIFF, Wander, find_wander
 
 PROBE_VALUES = 2_000_000  # modes × frames in the sample
 PROBE_MODES = 64  # the most from one ring
 MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: one still video in twenty
-FROZEN = 0.5  # if less of the power changes, the mean image may be the sample, so its motion is looked at too
 MIN_CORE_RINGS = 6
 MIN_MOTION_SCORE = 5.0
+MAX_RIM = 0.8
 REDUCED_SHARE = 0.999  # of ΣA, in the talk's reduced q
 
 Span = tuple[int, int]  # the first ring in use, and the one after the last
 QRange = str | tuple[float, float]  # auto, all, reduced, or two values in radians per pixel width
+
+
+class Following(IntEnum):
+    """Which motion of the whole sample is taken out, if it is found."""
+
+    NOTHING = 0
+    DRIFT = 1
+    WANDER = 2
 
 
 @dataclass(frozen=True)
@@ -40,24 +50,27 @@ class Survey:
     fading: float  # the share of the signal's amplitude that is lost by the end, or 0
     velocity: Array  # (x, y) in pixel widths a frame
     velocity_error: Array
-    slip: Array  # the modes turn at this share of it, because the window mixes in stronger ones of lower q
-    wander: Wander
+    removed_velocity: Array  # at which the modes are turned to follow a steady drift
+    faster_velocity: Array  # one standard error beyond that, or beyond a drift too slow to be removed
+    wander: Wander  # which the modes follow instead, if there is one
     q: Array
     power: Array  # of a mode of each ring, with the static image
     moving: Array  # each ring's variance that outlasts one frame, summed over its modes
     motion_score: float  # standard errors by which frames resemble their neighbours
-    noise: float  # these four are the spectrum's
-    saturated: float
-    interlacing: float
-    smear: float
+    looks: Appearance
     lags: Array
-    structure: Array  # D(q, t) shaped (ring, lag), with the drift removed
+    structure: Array  # D(q, t) shaped (ring, lag), as seen from the sample
 
     def require_motion(self) -> None:
         if not self.motion_score > MIN_MOTION_SCORE:
             raise FitError(
                 "No motion stands out from the noise: the sample is still or empty, or it moves so fast that no"
                 " frame resembles the next. Check the focus and the contrast, or raise the frame rate."
+            )
+        if self.looks.rim > MAX_RIM:
+            raise FitError(
+                "Nearly all that moves is at the very edge of the frame, where motion cannot be told from coming and"
+                " going. Centre the sample, or cut off a clock or a flickering border with --roi."
             )
 
     @property
@@ -84,22 +97,12 @@ class Survey:
         return int(first), int(stop)
 
     def uncorrected(self) -> Survey:
-        """The survey for a method that leaves every fault in."""
-        usable, gain = np.ones_like(self.usable), np.ones_like(self.gain)
-        return replace(self, usable=usable, gain=gain, velocity=np.zeros(2), wander=STEADY)
+        """For a method that leaves every fault in, if this survey follows nothing."""
+        return replace(self, usable=np.ones_like(self.usable), gain=np.ones_like(self.gain))
 
     @property
     def drift_score(self) -> float:
         return Velocity(self.velocity, self.velocity_error).score
-
-    @property
-    def removed_velocity(self) -> Array:
-        return self.slip * self.velocity * (self.drift_score > MIN_DRIFT_SCORE)
-
-    @property
-    def faster_velocity(self) -> Array:
-        """One standard error beyond the drift that is removed, or beyond one too slow to be."""
-        return self.slip * self.velocity * (1 + 1 / (self.drift_score + 1e-9))
 
 
 def _power(values: Array) -> Array:
@@ -157,9 +160,11 @@ def _structure(probe: Array, grid: Grid, usable: Array, velocity: Array) -> tupl
     return np.array(lags), np.stack(columns, axis=1)
 
 
-def _early_exponent(structure: Array) -> float:
+def _exponent_if_stiff(structure: Array, power: Array, moving: Array) -> float | None:
     """Of the MSD, up to 1, from what D gains as the lag doubles. The noise cancels in those gains."""
-    gains = np.diff(structure[:4])
+    if moving @ (structure[:, -1] * _reciprocal(2 * power)) >= STIFF * moving.sum():
+        return None
+    gains = np.diff(moving @ (structure[:, :4] * _reciprocal(structure[:, :1])))
     if len(gains) < 2 or gains.min() <= 0:
         return 0.0
     return float(np.clip(np.log2(gains[-1] / gains[0]) / (len(gains) - 1), 0, 1))
@@ -181,7 +186,7 @@ def find_usable_steps(probe: Array, grid: Grid, breaks: Array) -> tuple[Array, A
     return np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable
 
 
-def survey(spectrum: Spectrum, breaks: Array) -> Survey:
+def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.WANDER) -> Survey:
     """Survey a recording whose time stamps show gaps at the steps `breaks`."""
     frames, rings = len(spectrum.modes), len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(PROBE_VALUES // (frames * rings), 8, PROBE_MODES)))
@@ -201,7 +206,7 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     probe -= (mean_image := probe[np.union1d(steps, steps + 1)].mean(axis=0))
     variance = grid.ring_mean(_power(probe[steps]).mean(axis=0, dtype=float))
     lasting = np.clip(1 - step_power * _reciprocal(2 * variance), 0.05, 1)
-    phases = Phases(probe, steps, grid.per_mode(lasting * _reciprocal(step_power)), grid, spectrum.noise)
+    phases = Phases(probe, steps, grid.per_mode(lasting * _reciprocal(step_power)), grid, spectrum.looks.noise)
     drift = phases.rough()
     if drift.score > MIN_DRIFT_SCORE:
         drift = phases.refined(drift)
@@ -210,13 +215,17 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
     scores = covariance * _reciprocal(variance) * np.sqrt(grid.counts * len(steps))
     motion_score = float((scores.cumsum() / np.sqrt(np.arange(1, rings + 1))).max())
     moving, q2 = np.where(scores > 3, covariance, 0) * np.diff(spectrum.grid.edges**2), grid.ring_mean(grid.q2)
+    # The modes turn slower than the sample moves, because the window mixes in stronger ones of lower q.
     slip = np.maximum(1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300), 0.5)
-    removed = drift.estimate * (drift.score > MIN_DRIFT_SCORE)
+    drifts, wander = follows >= Following.DRIFT and drift.score > MIN_DRIFT_SCORE, STEADY
+    removed, faster = np.outer([drifts, (1 + 1 / (drift.score + 1e-9)) * (follows >= Following.DRIFT)], drift.estimate)
     lags, structure = _structure(probe, grid, usable, removed)
-    wander = phases.wander(drift.estimate, removed)
-    if not wander and moving @ (variance * _reciprocal(power)) < FROZEN * moving.sum():
-        exponent = _early_exponent(moving @ (structure * _reciprocal(structure[:, :1])))
-        wander = replace(phases, modes=probe + mean_image).wander(drift.estimate, removed, exponent)
+    if follows == Following.WANDER:
+        whole = replace(phases, modes=probe + mean_image)
+        wander = find_wander(phases, whole, drift.estimate, drifts, _exponent_if_stiff(structure, power, moving))
+    if wander:
+        removed, faster = np.zeros(2), np.full(2, np.sqrt(wander.chance / (2 * len(steps))))
+        lags, structure = _structure(wander.seen_in(whole), grid, usable, removed)
     return Survey(
         blank,
         repeated,
@@ -227,16 +236,14 @@ def survey(spectrum: Spectrum, breaks: Array) -> Survey:
         fading,
         drift.estimate / slip,
         drift.error / slip,
-        slip,
+        removed,
+        faster,
         wander,
         np.sqrt(q2),
         power,
         moving,
         motion_score,
-        spectrum.noise,
-        spectrum.saturated,
-        spectrum.interlacing,
-        spectrum.smear,
+        spectrum.looks,
         lags,
         structure,
     )

@@ -43,6 +43,7 @@ class Scene(Settings):
     )
     vibration: f.Amount = option(0.0, "PIXELS", "The amplitude at which the whole sample shakes along x.")
     vibration_period: Annotated[f.Number, Field(gt=0)] = option(7.3, "FRAMES", "The period of that shaking.")
+    jitter: f.Amount = option(0.0, "PIXELS", "The standard deviation, along each axis, of a random shaking.")
     flicker: Share = option(0.0, "SHARE", "The standard deviation of the light.")
     bleaching: Annotated[f.Amount, Field(lt=1)] = option(
         0.0, "SHARE", "The part of the signal that is lost by the end."

@@ -63,7 +63,7 @@ class Simulation:
         stuck = optics.uniform(0, shape[1], scene.stuck) + 1j * optics.uniform(0, shape[0], scene.stuck)
         sizes = scene.spot_size * optics.lognormal(0, scene.size_spread, paths.positions.shape[2] + scene.stuck)
         spots = stuck, sizes[: scene.stuck], np.full(scene.stuck, scene.brightness)
-        if not scene.vibration:
+        if not (scene.vibration or scene.jitter):
             draw_spots(background, *spots)
         return cls(scene, truth, paths, background, sizes[scene.stuck :], spots)
 
@@ -78,7 +78,9 @@ class Simulation:
         peaks = np.full(where.shape, peak) if self.paths.focus is None else peak * self.paths.focus[index]
         light = self.background.copy()
         shift = scene.vibration * np.sin(2 * np.pi * index / scene.vibration_period)
-        if scene.vibration:
+        if scene.jitter:
+            shift += complex(*rng.normal(0, scene.jitter, 2))
+        if scene.vibration or scene.jitter:
             draw_spots(light, self.stuck[0] + shift, *self.stuck[1:])
         draw_spots(light, where.ravel() + shift, np.tile(self.sizes, len(where)), peaks.ravel())
         if scene.flicker:

@@ -1,0 +1,166 @@
+"""Vibration, or a drift that changes: the path of the whole sample is measured, and the modes are made to follow it.
+
+The modes are shaped (frame, mode), and step t leads from frame t to t + 1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.drift import Phases, turns
+
+MIN_STEPS = 30
+DOUBT = 2.0  # the factor by which the level of chance may be wrong
+MARGIN = 18.0  # over that level, for one line of the spectrum; less for the mean of many
+SLIGHT = 4.0  # the margin for the other octaves, once one stands out
+STIFF = 0.5  # of the image's power; a sample is stiff if less of it changes
+PARTS = 4  # into which the video of a stiff sample is cut if its drift changes
+ROUNDS = 3
+REWEIGHTINGS = 8
+GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
+
+
+def _camera_part(seen: Array, turn: Array, mean: Array, steps: Array) -> tuple[Array, Array]:
+    """C in seen = C turn + the sample, and its variance, by least squares weighted with one ring's spectrum in time.
+
+    Where the path is too short to tell, C is taken to be half of the `mean` image, give or take all of it.
+    """
+    from scipy.fft import dct
+
+    def cosines(values: Array) -> Array:
+        return dct(np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0), axis=0)[1:]
+
+    u, spread = cosines(turn), np.mean(np.abs(mean) ** 2) + 1e-30
+    y = cosines(seen) - mean / 2 * u
+    bands = np.unique(np.geomspace(1, len(u), 3 * len(u).bit_length()).astype(int)) - 1
+    yy, yu, uu = (np.add.reduceat(a * b.conj(), bands, axis=0).astype(complex) for a, b in ((y, y), (y, u), (u, u)))
+    yy, uu, counts = yy.real, uu.real, np.diff(bands, append=len(u))
+    spectrum = yy.mean(axis=1) / counts + 1e-30
+    for _ in range(REWEIGHTINGS):
+        variance = 1 / (1 / spectrum @ uu + 1 / spread)
+        camera = 1 / spectrum @ yu * variance
+        left = (yy - 2 * (yu * camera.conj()).real + uu * np.abs(camera) ** 2).mean(axis=1).clip(1e-30)
+        spectrum = left / (counts - (uu * variance).mean(axis=1) / spectrum).clip(1e-3)
+    return mean / 2 + camera, variance
+
+
+@dataclass(frozen=True)
+class Wander:
+    steps: Array  # (step, x and y), with any steady drift; there are none if the sample is steady
+    chance: float = 0.0  # the mean square of the step that the particles share by chance
+    parts: int = 1  # no lag may be longer than such a part of the video
+
+    def __bool__(self) -> bool:
+        return len(self.steps) > 0
+
+    def variogram(self, lags: int) -> Array:
+        """The mean of dx² and of dy² beyond the steady drift, shaped (lag, x and y), as a valid covariance has it."""
+        size = 2 * max(lags, len(self.steps))
+        power = np.abs(np.fft.rfft(self.steps - self.steps.mean(axis=0), size, axis=0)) ** 2
+        products = np.fft.irfft(power, size, axis=0)[: lags - 1]
+        sums = (2 * products.cumsum(axis=0) - products[0]).cumsum(axis=0)
+        return np.pad(sums, ((1, 0), (0, 0))).clip(0) / len(self.steps)
+
+    def shifts(self, lags: int) -> Array:
+        """The root mean square of all the motion, shaped (lag, x and y)."""
+        return np.sqrt(self.variogram(lags) + np.outer(np.arange(lags), self.steps.mean(axis=0)) ** 2)
+
+    def followed(self, modes: Array, q: Array, steps: Array | None, drawn: bool = True) -> Array:
+        """One ring's modes as seen from the sample, less what stays with the camera, if `steps` are given to find it.
+
+        Least squares would take some of the sample's slow motion with it. A value `drawn` within its error does not.
+        """
+        turn = turns(np.pad(self.steps, ((1, 0), (0, 0))).cumsum(axis=0) @ q)
+        seen = modes * turn
+        if steps is None:
+            return seen
+        camera, variance = _camera_part(seen, turn, modes[steps].mean(axis=0), steps)
+        camera += drawn * np.sqrt(variance) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
+        return seen - camera.astype(np.complex64) * turn
+
+    def seen_in(self, phases: Phases) -> Array:
+        rings = (slice(*span) for span in pairwise(phases.grid.starts))
+        return np.hstack(
+            [self.followed(phases.modes[:, ring], phases.q[:, ring], phases.steps, False) for ring in rings]
+        )
+
+
+STEADY = Wander(np.zeros((0, 2)))
+
+
+@dataclass(frozen=True)
+class _SharedSteps:
+    """The shift of the whole sample in each usable step, and its spectrum."""
+
+    steps: Array
+    spectrum: Array
+    lines: Array  # its power over what chance gives it
+    octave: Array  # of each line
+    chance: float
+
+    @classmethod
+    def of(cls, steps: Array, chance: float, exponent: float = 1.0) -> _SharedSteps:
+        """Particles whose MSD has an `exponent` under one share less by chance at low frequencies."""
+        spectrum = np.fft.rfft(np.r_[steps, steps[::-1]], axis=0, norm="ortho")
+        level = chance * (np.arange(1, len(spectrum) + 1) * 4 / len(spectrum)).clip(max=1) ** (1 - exponent)
+        lines = (np.abs(spectrum) ** 2).sum(axis=1) / (level + 1e-100)
+        found = cls(steps, spectrum, lines, np.frexp(np.arange(len(spectrum)))[1], chance)
+        floor = max(1.0, found.octaves[found.counts >= 8].min())  # a count of very few particles is too rough to trust
+        return replace(found, lines=lines / floor, chance=float(chance * floor))
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.octave)
+
+    @property
+    def octaves(self) -> Array:
+        return np.bincount(self.octave, self.lines) / self.counts
+
+    def stand_out(self, margin: float) -> bool:
+        """A steady drift, which is the first line and octave, does not count."""
+        wide = self.octaves > DOUBT + margin / np.sqrt(self.counts)
+        return bool(self.chance > 0 and (wide[1:].any() or self.lines[1:].max() > DOUBT + margin))
+
+    def excess(self, spare_chance: bool = False) -> Array:
+        """The steps in the octaves that exceed chance, which hold the particles' own share unless it is spared."""
+        kept = (self.octaves > 1 + SLIGHT / np.sqrt(self.counts)) * (1 - spare_chance / np.sqrt(self.octaves + 1e-100))
+        return np.fft.irfft(self.spectrum * kept[self.octave, None], axis=0, norm="ortho")[: len(self.steps)]
+
+
+def _along(steps: Array, phases: Phases) -> Wander:
+    every = np.tile(steps.mean(axis=0), (len(phases.modes) - 1, 1))
+    every[phases.steps] = steps
+    return Wander(every)
+
+
+def _remeasured(steps: Array, whole: Phases, exponent: float | None) -> tuple[_SharedSteps, bool]:
+    """Better steps, from what still moves once these are followed, and whether the sample is stiff."""
+    seen = _along(steps, whole).seen_in(whole) if steps.any() else whole.modes
+    shared, chance = replace(whole, modes=seen).shared_steps(np.zeros(2))
+    sample = seen[whole.steps[:: 1 + len(steps) // 64]]
+    stiff = bool(whole.weights @ sample.var(axis=0) < STIFF * whole.weights @ np.mean(np.abs(sample) ** 2, axis=0))
+    return _SharedSteps.of(steps + shared, chance, exponent if stiff and exponent is not None else 1.0), stiff
+
+
+def find_wander(changes: Phases, whole: Phases, velocity: Array, drifts: bool, exponent: float | None) -> Wander:
+    """`changes` has the modes of `whole` less their mean. The MSD's `exponent` is given if that mean may be the sample.
+
+    A stiff sample shows any error in the path, so there all of the measured motion is followed.
+    """
+    if len(changes.steps) < MIN_STEPS:
+        return STEADY
+    shared, chance = changes.shared_steps(velocity)
+    found = _SharedSteps.of(shared, chance).stand_out(MARGIN)
+    if not found and exponent is None:
+        return STEADY
+    measured, stiff = _remeasured(shared * found + velocity * (found or drifts), whole, exponent)
+    if not (found or measured.stand_out(MARGIN / 2 if stiff else MARGIN)):
+        return STEADY
+    for _ in range(ROUNDS):
+        measured, stiff = _remeasured(measured.steps if stiff else measured.excess(), whole, exponent)
+    steps = _along(measured.steps if stiff else measured.excess(spare_chance=True), whole).steps
+    return Wander(steps, measured.chance, PARTS if stiff and measured.lines[1] > DOUBT + SLIGHT else 1)
