@@ -54,12 +54,30 @@ def test_particles_that_are_stuck_to_a_moving_stage_do_not_count(speed):
     assert result.parameters["sigma2"].estimate == pytest.approx(1, rel=0.06)
 
 
-@pytest.mark.parametrize("scene", [{"drift_x": 0.8, "settling": 60}, {"vibration": 0.8}], ids=str)
+@pytest.mark.parametrize(
+    "scene", [{"drift_x": 0.8, "settling": 60}, {"vibration": 0.8}, {"jitter": 0.4}, {"wander": 0.6}], ids=str
+)
 def test_an_unsteady_stage_is_named_and_corrected(scene):
     result = fitted("bm", {"sigma2": 1}, **scene)
     assert "vibration" in result.warnings
     assert holds(result.parameters["sigma2"], 1)
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "scene", [{"drift_x": 0.0125, "settling": 80}, {"vibration": 1}, {"jitter": 0.3}, {"wander": 0.2}], ids=str
+)
+def test_a_gel_keeps_its_msd_on_an_unsteady_stage(scene):
+    result = fitted("fbm", GEL, **scene)
+    assert holds(result.parameters["sigma2"], 0.2)
+    assert result.parameters["sigma2"].estimate == pytest.approx(0.2, rel=0.5)
+    assert result.parameters["alpha"].estimate == pytest.approx(0.3, abs=0.03)
+
+
+def test_dirt_on_the_camera_does_not_count_when_the_sample_shakes():
+    video = aiuq.simulate("bm", {"sigma2": 1}, jitter=0.5, **SCENE).video
+    dirt = aiuq.simulate("bm", {"sigma2": 1}, seed=5, **SCENE).video[0]
+    assert aiuq.fit(video + 2 * dirt, exposure=0).parameters["sigma2"].estimate == pytest.approx(1, rel=0.05)
 
 
 def test_vibration_is_found_in_a_video_of_short_stretches():

@@ -85,3 +85,19 @@ def test_a_video_with_no_motion_gets_no_number(scene):
 def test_a_frozen_video_gets_no_number(brownian):
     with pytest.raises(aiuq.FitError, match="Every frame is the same"):
         aiuq.fit(brownian[[0] * 30])
+
+
+def test_motion_at_the_very_rim_alone_is_refused(brownian):
+    video = np.random.default_rng(0).normal(100, 4.5, (150, 256, 256))
+    video[:, :8, :96] += brownian[:, 40:48] - brownian[:, 40:48].mean(axis=0)
+    with pytest.raises(aiuq.FitError, match="very edge"):
+        aiuq.fit(video)
+
+
+def test_a_particle_that_comes_into_an_empty_frame_is_not_taken_for_a_jump():
+    scene = LAB | {"size": 128, "frames": 200, "particles": 2}
+    warned = [
+        "dropped_frames" in aiuq.fit(aiuq.simulate("bm", {"sigma2": 2}, seed=seed, **scene).video).warnings
+        for seed in range(3)
+    ]
+    assert not any(warned)

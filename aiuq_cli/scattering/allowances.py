@@ -19,6 +19,7 @@ REARRANGED = 0.3  # 1 − f of a typical ring, over half the video
 DRIFT_REACH = 6.0  # standard errors
 SUSPICION = 2.0  # the score past which things stuck to the glass are taken to move
 MAX_STUCK = 100.0  # times A
+LEAK_DOUBT = 0.8  # the share of the change under the window's slopes that may be missing
 FEW_STUCK = 0.25  # times A; more would make the moving images look rounder than they are
 CONTRADICTED = 4.0  # standard errors
 NOISE_KNOTS = 6
@@ -52,15 +53,17 @@ def _with_free_drift(problem: Problem, setup: Setup, sandwich: Sandwich) -> Clim
 def _with_stuck_share(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:
     """When it is the stage that moves, whatever is stuck to the glass moves too, and differences do not cancel it.
 
-    No test is keen enough to find such things in a sample that is slow and drifts.
+    No test is keen enough to find such things in a sample that is slow and drifts. If it shakes, all that they add
+    is a change under the window's slopes, which rests on a few particles. So then their share may be negative.
     """
     likelihood, terms = setup.likelihood(problem), setup.terms
     rings, departure = likelihood.rings, beyond_the_msd(sandwich, np.ones((len(likelihood.rings.q), 1)), STUCK)
-    suspected = rings.speed > 0 if terms.drift else departure.estimate[0] > 0 and departure.score > SUSPICION
-    if rings.coupling is None or not suspected:
+    wander = problem.survey.wander
+    suspected = rings.speed > 0 or bool(wander) if terms.drift else departure.estimate[0] > 0 and departure.score > SUSPICION
+    if rings.coupling is None or not (suspected or wander.stiff):
         return None
-    terms = replace(terms, stuck=True)
-    return _climb_with(problem, setup, sandwich.point.x, terms, likelihood.stuck_term, np.c_[[0, 0, MAX_STUCK]])
+    terms, least = replace(terms, stuck=True), -LEAK_DOUBT * wander.stiff
+    return _climb_with(problem, setup, sandwich.point.x, terms, likelihood.stuck_term, np.c_[[0, least, MAX_STUCK]])
 
 
 def _with_coloured_noise(problem: Problem, setup: Setup, sandwich: Sandwich) -> Climbed | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.grid import Grid
+from aiuq_cli.scattering.spectrum import Appearance
 
 DRIFT_BATCHES = 16
 MAX_ROUNDS = 8
@@ -42,7 +43,8 @@ class Phases:
     steps: Array  # those that are usable
     weights: Array  # of the modes
     grid: Grid
-    noise: float  # the power of a mode that holds only white noise
+    looks: Appearance
+    spread: tuple[float, float]  # the window's
 
     @cached_property
     def q(self) -> Array:
@@ -115,7 +117,7 @@ class Phases:
         shared = -pulls @ inverse
         own, over_two = _row_powers(after - before), _row_powers(after[1:] * turn - before[:-1])
         growth = np.median(over_two) - np.median(own)  # any noise cancels here, and so may most of a gel's motion
-        motion = max(min(own.mean() - 2 * self.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
+        motion = max(min(own.mean() - 2 * self.looks.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
         variance = (1.4826 * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
         by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
         return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)

@@ -29,7 +29,7 @@ MAJORITY = 0.7  # of the images must look round
 INSTANTS = 24  # that stand for an exposure
 
 
-def _binned(image: Array, size: int) -> Array:
+def binned(image: Array, size: int) -> Array:
     rows, columns = (side // size * size for side in image.shape)
     strips = image[:rows, :columns].reshape(-1, size, columns).sum(axis=1, dtype=np.float32)
     return reduce(np.add, (strips[:, start::size] for start in range(size)))
@@ -37,7 +37,7 @@ def _binned(image: Array, size: int) -> Array:
 
 def _lone_spots(images: list[Array], size: int) -> Array:
     """The rough places, shaped (3, spot), of strong spots that move: bright, or dark if those are stronger."""
-    coarse = np.array([_binned(image, size) for image in images])
+    coarse = np.array([binned(image, size) for image in images])
     coarse -= coarse.mean(axis=0)
     high, low = np.median(coarse.max(axis=(1, 2))), -np.median(coarse.min(axis=(1, 2)))
     coarse *= 1 if high > low else -1

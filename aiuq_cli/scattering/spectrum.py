@@ -6,6 +6,7 @@ import threading
 from bisect import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +23,12 @@ from aiuq_cli.scattering.grid import (
     ring_spacing,
     window_spread,
 )
-from aiuq_cli.scattering.roundness import smear_limit
+from aiuq_cli.scattering.roundness import binned, smear_limit
 
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
 MIN_RING_MODES = 8
+SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
 RIM = 0.3  # of the window's height
 CORE_SHARE = 0.95  # of the moving variance
 
@@ -52,6 +54,7 @@ class Appearance:
     interlacing: float  # the power that alternates between rows, over the power beside it
     smear: float  # see smear_limit
     rim: float  # see _rim_share
+    spots: float  # about how many particles show that they move
 
 
 @dataclass(frozen=True)
@@ -159,6 +162,14 @@ def _rim_share(window: Array, variance: Array, noise: float, total: float) -> fl
     return float(passed[window < RIM * window.max()].sum() / passed.size / max(passed.mean(), total, 1e-30))
 
 
+def _moving_spots(frames: Iterable[Array], window: Array, width: float, noise: float) -> float:
+    """From the area that changes strongly between two of these frames. It errs low."""
+    size = int(np.clip(round(width), 1, min(window.shape) // 8 + 1))
+    changes = np.abs(np.diff([binned(frame, size) for frame in islice(frames, 6)], axis=0)) * binned(window, size)
+    least = np.maximum(0.3 * changes.max(axis=(1, 2), keepdims=True), 5 * size**3 * window.max() * np.sqrt(2 * noise))
+    return float(np.median((changes > least).sum(axis=(1, 2))) * (size / width) ** 2 / SPOT_AREA)
+
+
 def _saturated_share(frames: Iterable[Array]) -> float:
     """Clipping piles pixels up at the largest value, far above the count of the values just below it."""
     sample = np.concatenate([frame[::2, ::2].ravel() for frame in frames])
@@ -207,9 +218,9 @@ def transform_video(
     power = grid.ring_mean(seen.power[grid.column, grid.row].astype(float))
     noise = float(power[grid.edges[1:] >= 0.85 * grid.edges[-1]].mean())
     excess, smear = _excess(grid, power, noise, seen.frames), np.inf
-    moving = 2 * excess @ grid.counts / np.prod(padded)
+    moving, width = 2 * excess @ grid.counts / np.prod(padded), _image_width(grid, excess)
     if framing.windowed and framing.aspect == 1:
-        smear = smear_limit(preview.values(), window > 0, _image_width(grid, excess))
+        smear = smear_limit(preview.values(), window > 0, width)
     if framing.reach is None:
         rings = _rings_with_signal(grid, excess, noise)
     else:
@@ -235,5 +246,6 @@ def transform_video(
     variance = (sample - sample.mean(axis=(1, 2), keepdims=True)).var(axis=0, ddof=1)
     spread = window_spread(window, framing.aspect, variance - 0.9 * noise, stride)
     saturated, rim = _saturated_share(preview.values()), _rim_share(window[sampled], variance, noise, moving)
-    looks = Appearance(noise, saturated, _interlacing(seen.power), smear, rim)
+    spots = _moving_spots(preview.values(), window, width, noise)
+    looks = Appearance(noise, saturated, _interlacing(seen.power), smear, rim, spots)
     return Spectrum(modes, grid, brightness, spacing, coarse_window(window), spread, looks)

@@ -206,7 +206,9 @@ def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.WAN
     probe -= (mean_image := probe[np.union1d(steps, steps + 1)].mean(axis=0))
     variance = grid.ring_mean(_power(probe[steps]).mean(axis=0, dtype=float))
     lasting = np.clip(1 - step_power * _reciprocal(2 * variance), 0.05, 1)
-    phases = Phases(probe, steps, grid.per_mode(lasting * _reciprocal(step_power)), grid, spectrum.looks.noise)
+    phases = Phases(
+        probe, steps, grid.per_mode(lasting * _reciprocal(step_power)), grid, spectrum.looks, spectrum.spread
+    )
     drift = phases.rough()
     if drift.score > MIN_DRIFT_SCORE:
         drift = phases.refined(drift)

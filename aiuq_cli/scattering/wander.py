@@ -15,6 +15,8 @@ from aiuq_cli.scattering.drift import Phases, turns
 
 MIN_STEPS = 30
 DOUBT = 2.0  # the factor by which the level of chance may be wrong
+MANY = 16  # moving spots; among fewer, a shared random walk may be one particle's own
+CROWD_DOUBT = 1.3  # the most by which a flat spectrum raises that level among more
 MARGIN = 18.0  # over that level, for one line of the spectrum; less for the mean of many
 SLIGHT = 4.0  # the margin for the other octaves, once one stands out
 STIFF = 0.5  # of the image's power; a sample is stiff if less of it changes
@@ -24,34 +26,41 @@ REWEIGHTINGS = 8
 GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
 
-def _camera_part(seen: Array, turn: Array, mean: Array, steps: Array) -> tuple[Array, Array]:
+def _camera_part(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Array) -> tuple[Array, Array]:
     """C in seen = C turn + the sample, and its variance, by least squares weighted with one ring's spectrum in time.
 
-    Where the path is too short to tell, C is taken to be half of the `mean` image, give or take all of it.
+    Where the path is too short to tell, C is taken to be half of the `mean` image, give or take all of it. A moved
+    sample also changes under the window's slopes, by `leaks` (frame, x and y) times its own size, which is not C.
     """
     from scipy.fft import dct
 
     def cosines(values: Array) -> Array:
-        return dct(np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0), axis=0)[1:]
+        return dct(np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0), axis=0)[1:].T
 
-    u, spread = cosines(turn), np.mean(np.abs(mean) ** 2) + 1e-30
-    y = cosines(seen) - mean / 2 * u
-    bands = np.unique(np.geomspace(1, len(u), 3 * len(u).bit_length()).astype(int)) - 1
-    yy, yu, uu = (np.add.reduceat(a * b.conj(), bands, axis=0).astype(complex) for a, b in ((y, y), (y, u), (u, u)))
-    yy, uu, counts = yy.real, uu.real, np.diff(bands, append=len(u))
-    spectrum = yy.mean(axis=1) / counts + 1e-30
+    u, whole = cosines(turn), np.mean(np.abs(mean) ** 2) + 1e-30
+    rows = np.stack(np.broadcast_arrays(cosines(seen) - mean[:, None] / 2 * u, u, *cosines(leaks)), axis=1)
+    bands = np.unique(np.geomspace(1, len(steps), 3 * len(steps).bit_length()).astype(int)) - 1
+    grams = np.array([band.conj() @ band.mT for band in np.split(rows.astype(complex), bands[1:], axis=2)])
+    counts, typical = np.diff(bands, append=len(steps)), (seen[steps].mean(axis=0), turn[steps].mean(axis=0))
+    spectrum, camera = grams[..., 0, 0].real.mean(axis=1) / counts + 1e-30, mean / 2
     for _ in range(REWEIGHTINGS):
-        variance = 1 / (1 / spectrum @ uu + 1 / spread)
-        camera = 1 / spectrum @ yu * variance
-        left = (yy - 2 * (yu * camera.conj()).real + uu * np.abs(camera) ** 2).mean(axis=1).clip(1e-30)
-        spectrum = left / (counts - (uu * variance).mean(axis=1) / spectrum).clip(1e-3)
-    return mean / 2 + camera, variance
+        sample = np.mean(np.abs(typical[0] - camera * typical[1]) ** 2) + 1e-30
+        total = np.tensordot(1 / spectrum, grams, 1)
+        covariance = np.linalg.inv(total[:, 1:, 1:] + np.diag([1 / whole, 1 / sample, 1 / sample]))
+        fitted = (covariance @ total[:, 1:, :1])[..., 0]
+        camera, misfit = mean / 2 + fitted[:, 0], np.c_[np.ones(len(mean)), -fitted]
+        left = np.einsum("bmij,mij->b", grams, misfit.conj()[:, :, None] * misfit[:, None]).real.clip(1e-30)
+        spent = np.einsum("bmij,mji->b", grams[..., 1:, 1:], covariance).real / spectrum
+        spectrum = left / (counts * len(mean) - spent).clip(1e-3 * len(mean))
+    return camera, covariance[:, 0, 0].real
 
 
 @dataclass(frozen=True)
 class Wander:
     steps: Array  # (step, x and y), with any steady drift; there are none if the sample is steady
+    spread: tuple[float, float] = (0, 0)  # the window's
     chance: float = 0.0  # the mean square of the step that the particles share by chance
+    stiff: bool = False  # whether the sample is
     parts: int = 1  # no lag may be longer than such a part of the video
 
     def __bool__(self) -> bool:
@@ -74,11 +83,13 @@ class Wander:
 
         Least squares would take some of the sample's slow motion with it. A value `drawn` within its error does not.
         """
-        turn = turns(np.pad(self.steps, ((1, 0), (0, 0))).cumsum(axis=0) @ q)
+        path = np.pad(self.steps, ((1, 0), (0, 0))).cumsum(axis=0)
+        turn = turns(path @ q)
         seen = modes * turn
         if steps is None:
             return seen
-        camera, variance = _camera_part(seen, turn, modes[steps].mean(axis=0), steps)
+        leaks = np.sin(np.sqrt(self.spread) * (path - path.mean(axis=0))).astype(np.float32)
+        camera, variance = _camera_part(seen, turn, leaks, modes[steps].mean(axis=0), steps)
         camera += drawn * np.sqrt(variance) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
         return seen - camera.astype(np.complex64) * turn
 
@@ -103,13 +114,13 @@ class _SharedSteps:
     chance: float
 
     @classmethod
-    def of(cls, steps: Array, chance: float, exponent: float = 1.0) -> _SharedSteps:
+    def of(cls, steps: Array, chance: float, spots: float, exponent: float = 1.0) -> _SharedSteps:
         """Particles whose MSD has an `exponent` under one share less by chance at low frequencies."""
         spectrum = np.fft.rfft(np.r_[steps, steps[::-1]], axis=0, norm="ortho")
         level = chance * (np.arange(1, len(spectrum) + 1) * 4 / len(spectrum)).clip(max=1) ** (1 - exponent)
         lines = (np.abs(spectrum) ** 2).sum(axis=1) / (level + 1e-100)
         found = cls(steps, spectrum, lines, np.frexp(np.arange(len(spectrum)))[1], chance)
-        floor = max(1.0, found.octaves[found.counts >= 8].min())  # a count of very few particles is too rough to trust
+        floor = np.clip(found.octaves[found.counts >= 8].min(), 1, np.inf if spots < MANY else CROWD_DOUBT)
         return replace(found, lines=lines / floor, chance=float(chance * floor))
 
     @property
@@ -134,7 +145,7 @@ class _SharedSteps:
 def _along(steps: Array, phases: Phases) -> Wander:
     every = np.tile(steps.mean(axis=0), (len(phases.modes) - 1, 1))
     every[phases.steps] = steps
-    return Wander(every)
+    return Wander(every, phases.spread)
 
 
 def _remeasured(steps: Array, whole: Phases, exponent: float | None) -> tuple[_SharedSteps, bool]:
@@ -143,7 +154,9 @@ def _remeasured(steps: Array, whole: Phases, exponent: float | None) -> tuple[_S
     shared, chance = replace(whole, modes=seen).shared_steps(np.zeros(2))
     sample = seen[whole.steps[:: 1 + len(steps) // 64]]
     stiff = bool(whole.weights @ sample.var(axis=0) < STIFF * whole.weights @ np.mean(np.abs(sample) ** 2, axis=0))
-    return _SharedSteps.of(steps + shared, chance, exponent if stiff and exponent is not None else 1.0), stiff
+    return _SharedSteps.of(
+        steps + shared, chance, whole.looks.spots, exponent if stiff and exponent is not None else 1.0
+    ), stiff
 
 
 def find_wander(changes: Phases, whole: Phases, velocity: Array, drifts: bool, exponent: float | None) -> Wander:
@@ -154,7 +167,7 @@ def find_wander(changes: Phases, whole: Phases, velocity: Array, drifts: bool, e
     if len(changes.steps) < MIN_STEPS:
         return STEADY
     shared, chance = changes.shared_steps(velocity)
-    found = _SharedSteps.of(shared, chance).stand_out(MARGIN)
+    found = _SharedSteps.of(shared, chance, changes.looks.spots).stand_out(MARGIN)
     if not found and exponent is None:
         return STEADY
     measured, stiff = _remeasured(shared * found + velocity * (found or drifts), whole, exponent)
@@ -163,4 +176,4 @@ def find_wander(changes: Phases, whole: Phases, velocity: Array, drifts: bool, e
     for _ in range(ROUNDS):
         measured, stiff = _remeasured(measured.steps if stiff else measured.excess(), whole, exponent)
     steps = _along(measured.steps if stiff else measured.excess(spare_chance=True), whole).steps
-    return Wander(steps, measured.chance, PARTS if stiff and measured.lines[1] > DOUBT + SLIGHT else 1)
+    return Wander(steps, whole.spread, measured.chance, stiff, PARTS if stiff and measured.lines[1] > DOUBT + SLIGHT else 1)

@@ -41,6 +41,7 @@ class Scene(Settings):
     settling: Annotated[f.Number, Field(gt=0)] | None = option(
         None, "FRAMES", "The time over which the drift dies away."
     )
+    wander: f.Amount = option(0.0, "PIXELS", "The step, along each axis, of a random walk that adds to the drift.")
     vibration: f.Amount = option(0.0, "PIXELS", "The amplitude at which the whole sample shakes along x.")
     vibration_period: Annotated[f.Number, Field(gt=0)] = option(7.3, "FRAMES", "The period of that shaking.")
     jitter: f.Amount = option(0.0, "PIXELS", "The standard deviation, along each axis, of a random shaking.")

@@ -100,5 +100,7 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
     if "axial_time" in traits:  # the correlation of a Gaussian profile decays as (1 + t / axial_time)^(−1/2)
         depth = (rng.uniform(0, DEPTH, count) + along(lambda t: 2 * t / traits["axial_time"])) % DEPTH - DEPTH / 2
         focus = np.exp(-(depth**2) / 2).reshape(layout)
+    if scene.wander:
+        moves += gaussian_paths(lambda t: scene.wander**2 * t, scene.frames, instants, 2, rng) @ [[1], [1j]]
     box = (-MARGIN * frame, (1 + 2 * MARGIN) * frame) if scene.open_edges else None
     return Paths(moves.reshape(layout), focus, box)
