@@ -58,9 +58,9 @@ def _with_stuck_share(problem: Problem, setup: Setup, sandwich: Sandwich) -> Cli
     """
     likelihood, terms = setup.likelihood(problem), setup.terms
     rings, departure = likelihood.rings, beyond_the_msd(sandwich, np.ones((len(likelihood.rings.q), 1)), STUCK)
-    wander = problem.survey.wander
-    suspected = rings.speed > 0 or bool(wander) if terms.drift else departure.estimate[0] > 0 and departure.score > SUSPICION
-    if rings.coupling is None or not (suspected or wander.stiff):
+    wander, shown = problem.survey.wander, departure.estimate[0] > 0 and departure.score > SUSPICION
+    suspected = wander.stiff or (rings.speed > 0 or bool(wander) if terms.drift else shown)
+    if rings.coupling is None or not suspected:
         return None
     terms, least = replace(terms, stuck=True), -LEAK_DOUBT * wander.stiff
     return _climb_with(problem, setup, sandwich.point.x, terms, likelihood.stuck_term, np.c_[[0, least, MAX_STUCK]])

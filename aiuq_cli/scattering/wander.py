@@ -20,10 +20,18 @@ CROWD_DOUBT = 1.3  # the most by which a flat spectrum raises that level among m
 MARGIN = 18.0  # over that level, for one line of the spectrum; less for the mean of many
 SLIGHT = 4.0  # the margin for the other octaves, once one stands out
 STIFF = 0.5  # of the image's power; a sample is stiff if less of it changes
-PARTS = 4  # into which the video of a stiff sample is cut if its drift changes
+PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
 ROUNDS = 3
 REWEIGHTINGS = 8
 GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
+
+
+def _anchored(steps: Array) -> Array:
+    """The steps of the same path from and to its trend, since a vibration that is cut off would seem to drift."""
+    count, anchored = max(2, len(steps) // 8), steps.copy()
+    for end, inward in ((0, steps[:count]), (-1, steps[: -count - 1 : -1])):
+        anchored[end] -= np.polyfit(np.arange(count + 1), np.pad(inward, ((1, 0), (0, 0))).cumsum(axis=0), 1)[1]
+    return anchored
 
 
 def _camera_part(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Array) -> tuple[Array, Array]:
@@ -69,14 +77,15 @@ class Wander:
     def variogram(self, lags: int) -> Array:
         """The mean of dx² and of dy² beyond the steady drift, shaped (lag, x and y), as a valid covariance has it."""
         size = 2 * max(lags, len(self.steps))
-        power = np.abs(np.fft.rfft(self.steps - self.steps.mean(axis=0), size, axis=0)) ** 2
+        steps = _anchored(self.steps)
+        power = np.abs(np.fft.rfft(steps - steps.mean(axis=0), size, axis=0)) ** 2
         products = np.fft.irfft(power, size, axis=0)[: lags - 1]
         sums = (2 * products.cumsum(axis=0) - products[0]).cumsum(axis=0)
         return np.pad(sums, ((1, 0), (0, 0))).clip(0) / len(self.steps)
 
     def shifts(self, lags: int) -> Array:
         """The root mean square of all the motion, shaped (lag, x and y)."""
-        return np.sqrt(self.variogram(lags) + np.outer(np.arange(lags), self.steps.mean(axis=0)) ** 2)
+        return np.sqrt(self.variogram(lags) + np.outer(np.arange(lags), _anchored(self.steps).mean(axis=0)) ** 2)
 
     def followed(self, modes: Array, q: Array, steps: Array | None, drawn: bool = True) -> Array:
         """One ring's modes as seen from the sample, less what stays with the camera, if `steps` are given to find it.
@@ -154,9 +163,8 @@ def _remeasured(steps: Array, whole: Phases, exponent: float | None) -> tuple[_S
     shared, chance = replace(whole, modes=seen).shared_steps(np.zeros(2))
     sample = seen[whole.steps[:: 1 + len(steps) // 64]]
     stiff = bool(whole.weights @ sample.var(axis=0) < STIFF * whole.weights @ np.mean(np.abs(sample) ** 2, axis=0))
-    return _SharedSteps.of(
-        steps + shared, chance, whole.looks.spots, exponent if stiff and exponent is not None else 1.0
-    ), stiff
+    early = exponent if stiff and exponent is not None else 1.0
+    return _SharedSteps.of(steps + shared, chance, whole.looks.spots, early), stiff
 
 
 def find_wander(changes: Phases, whole: Phases, velocity: Array, drifts: bool, exponent: float | None) -> Wander:
@@ -175,5 +183,8 @@ def find_wander(changes: Phases, whole: Phases, velocity: Array, drifts: bool, e
         return STEADY
     for _ in range(ROUNDS):
         measured, stiff = _remeasured(measured.steps if stiff else measured.excess(), whole, exponent)
-    steps = _along(measured.steps if stiff else measured.excess(spare_chance=True), whole).steps
-    return Wander(steps, whole.spread, measured.chance, stiff, PARTS if stiff and measured.lines[1] > DOUBT + SLIGHT else 1)
+    if not stiff:
+        return replace(_along(measured.excess(spare_chance=True), whole), chance=measured.chance)
+    slowest = _SharedSteps.of(_anchored(measured.steps), measured.chance, np.inf, exponent or 1.0).lines[:2]
+    parts = PARTS if slowest.max() > DOUBT + SLIGHT else 1
+    return replace(_along(measured.steps, whole), chance=measured.chance, stiff=True, parts=parts)
