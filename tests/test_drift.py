@@ -28,11 +28,16 @@ def test_the_overlap_is_that_of_the_shifted_window():
 
 
 def test_the_variogram_of_a_wander_is_that_of_its_path():
-    steps = np.random.default_rng(0).normal(size=(50, 2))
-    path = np.pad(steps - steps.mean(axis=0), ((10, 10), (0, 0))).cumsum(axis=0)
+    path = np.pad(np.random.default_rng(0).normal(size=(31, 2)), ((10, 10), (0, 0)))
+    steps = np.diff(path, axis=0)
     for lag in (1, 7):
         moves = path[lag:] - path[:-lag]
         assert Wander(steps).variogram(9)[lag] == pytest.approx((moves**2).sum(axis=0) / 50)
+
+
+def test_a_vibration_that_is_cut_off_does_not_seem_to_drift():
+    path = np.cos(2 * np.pi * np.arange(197) / 6)[:, None] * [1, 0]
+    assert Wander(np.diff(path, axis=0)).shifts(3000)[-1, 0] < 0.2 * abs(path[-1, 0] - path[0, 0]) * 3000 / 196
 
 
 @pytest.mark.parametrize("speed", [0.003, 0.03, 0.1, 0.3])
