@@ -7,7 +7,7 @@ from scipy.linalg import toeplitz
 
 from aiuq_cli.numerics.prediction import generalised_schur, levinson
 from aiuq_cli.numerics.scoring import Point, maximise
-from aiuq_cli.numerics.tails import chi_square_score, t_critical
+from aiuq_cli.numerics.tails import chi_square_score, share_of_margin, t_critical
 from aiuq_cli.numerics.toeplitz import FoldedSeries, ToeplitzGaussian, fold, innovation_scores, run_scores
 
 SERIES = 7
@@ -94,3 +94,10 @@ def test_tail_approximations_match_scipy():
     for level, dof in ((0.95, 2), (0.95, 3), (0.95, 31), (0.68, 10), (0.999, 3), (0.95, 1)):
         assert t_critical(level, dof) == pytest.approx(stats.t.ppf((1 + level) / 2, dof), rel=1e-4)
     assert chi_square_score(16.27, 3) == pytest.approx(stats.norm.isf(0.001), abs=0.06)
+
+
+@pytest.mark.parametrize("level", [0.68, 0.95, 0.999])
+def test_the_margin_around_a_range_covers_its_ends_at_the_level(level):
+    ranges = np.array([0, 0.3, 1, 2, 50])
+    margins = stats.norm.ppf((1 + level) / 2) * share_of_margin(level, ranges)
+    assert stats.norm.cdf(margins + ranges) - stats.norm.cdf(-margins) == pytest.approx(level, abs=0.02 * (1 - level))

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import math
 from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
 
 
 def _t_central(angle: float, dof: int) -> float:
@@ -30,3 +35,13 @@ def chi_square_score(statistic: float, dof: int) -> float:
     """The standard normal score with the same upper tail, by Wilson and Hilferty's cube root."""
     variance = 2 / (9 * dof)
     return float(((max(statistic, 0) / dof) ** (1 / 3) - 1 + variance) / variance**0.5)
+
+
+def share_of_margin(level: float, ranges: Array) -> Array:
+    """How much of the usual margin an interval needs around a range of values that is this many standard errors long.
+
+    The truth cannot lie at both ends of the range, so a long one needs only a one-sided margin (Imbens and Manski).
+    """
+    tails = (1 - level) * (1 - np.geomspace(0.5, 1e-4, 24))
+    near, far = np.vectorize(NormalDist().inv_cdf)([1 - tails, level + tails])
+    return np.interp(ranges, far - near, near.clip(0) / near[0])

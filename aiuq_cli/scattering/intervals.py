@@ -13,7 +13,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.profile import profile_bound
-from aiuq_cli.numerics.tails import t_critical
+from aiuq_cli.numerics.tails import share_of_margin, t_critical
 from aiuq_cli.numerics.uncertainty import Bounds, Function, jacobian, variances
 from aiuq_cli.scattering.checks import BANDS, Check, across_lags, across_rings
 from aiuq_cli.scattering.fit import Fit, effective_particles
@@ -102,7 +102,10 @@ class SandwichUncertainty:
         reach = np.hypot(critical * error, unbounded - np.clip(unbounded, 0, most))
         blurs = np.linspace(max(unbounded - reach, 0), min(unbounded + reach, most), 65)
         left = np.sqrt(np.maximum(reach**2 - (blurs - unbounded) ** 2, 0)) / error
-        shift, half = np.outer(slope, blurs - blur), np.outer(np.sqrt(given_blur), left)
+        untested = most * max(1 - most / (critical * error), 0)  # the range of blur that only its bounds limit
+        margin = np.sqrt(given_blur) + 1e-300
+        margin *= share_of_margin(self.level, untested * np.abs(slope) / margin)
+        shift, half = np.outer(slope, blurs - blur), np.outer(margin, left)
         return np.maximum((half - shift).max(axis=1), 0), np.maximum((half + shift).max(axis=1), 0)
 
     def _bounds(self, function: Function, rows: Array, below: Array, above: Array) -> Bounds:
