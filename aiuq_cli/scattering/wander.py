@@ -21,8 +21,10 @@ MARGIN = 18.0  # over that level, for one line of the spectrum; less for the mea
 SLIGHT = 4.0  # the margin for the other octaves, once one stands out
 STIFF = 0.5  # of the image's power; a sample is stiff if less of it changes
 PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
-ROUNDS = 3
+ROUNDS = 4
+SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
 REWEIGHTINGS = 8
+SPECTRUM_MODES = 128  # of a ring, from which its spectrum in time is found
 GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
 
@@ -34,33 +36,52 @@ def _anchored(steps: Array) -> Array:
     return anchored
 
 
+def _band_grams(seen: Array, turn: Array, leaks: Array, steps: Array, bands: Array) -> Array:
+    """The products (band, mode, 4, 4) of seen, turn and the two leaks, within bands of frequency."""
+    from scipy.fft import dct
+
+    def cosines(values: Array) -> Array:
+        values = np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0)
+        return dct(values.T)[:, 1:]
+
+    rows = np.empty((seen.shape[1], 4, len(steps)), complex)
+    rows[:, 0], rows[:, 1], rows[:, 2:] = cosines(seen), cosines(turn), cosines(leaks)
+    return np.array([band.conj() @ band.mT for band in np.split(rows, bands[1:], axis=2)])
+
+
 def _camera_part(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Array) -> tuple[Array, Array]:
     """C in seen = C turn + the sample, and its variance, by least squares weighted with one ring's spectrum in time.
 
     Where the path is too short to tell, C is taken to be half of the `mean` image, give or take all of it. A moved
     sample also changes under the window's slopes, by `leaks` (frame, x and y) times its own size, which is not C.
     """
-    from scipy.fft import dct
-
-    def cosines(values: Array) -> Array:
-        return dct(np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0), axis=0)[1:].T
-
-    u, whole = cosines(turn), np.mean(np.abs(mean) ** 2) + 1e-30
-    rows = np.stack(np.broadcast_arrays(cosines(seen) - mean[:, None] / 2 * u, u, *cosines(leaks)), axis=1)
     bands = np.unique(np.geomspace(1, len(steps), 3 * len(steps).bit_length()).astype(int)) - 1
-    grams = np.array([band.conj() @ band.mT for band in np.split(rows.astype(complex), bands[1:], axis=2)])
-    counts, typical = np.diff(bands, append=len(steps)), (seen[steps].mean(axis=0), turn[steps].mean(axis=0))
-    spectrum, camera = grams[..., 0, 0].real.mean(axis=1) / counts + 1e-30, mean / 2
-    for _ in range(REWEIGHTINGS):
-        sample = np.mean(np.abs(typical[0] - camera * typical[1]) ** 2) + 1e-30
+    counts, half = np.diff(bands, append=len(steps)), mean / 2
+
+    def grams_of(modes: slice) -> Array:
+        return _band_grams(seen[:, modes] - half[modes] * turn[:, modes], turn[:, modes], leaks, steps, bands)
+
+    def solved(grams: Array) -> tuple[Array, Array]:
         total = np.tensordot(1 / spectrum, grams, 1)
-        covariance = np.linalg.inv(total[:, 1:, 1:] + np.diag([1 / whole, 1 / sample, 1 / sample]))
-        fitted = (covariance @ total[:, 1:, :1])[..., 0]
-        camera, misfit = mean / 2 + fitted[:, 0], np.c_[np.ones(len(mean)), -fitted]
-        left = np.einsum("bmij,mij->b", grams, misfit.conj()[:, :, None] * misfit[:, None]).real.clip(1e-30)
-        spent = np.einsum("bmij,mji->b", grams[..., 1:, 1:], covariance).real / spectrum
-        spectrum = left / (counts * len(mean) - spent).clip(1e-3 * len(mean))
-    return camera, covariance[:, 0, 0].real
+        covariance = np.linalg.inv(total[:, 1:, 1:] + np.diag(1 / np.array([whole, sample, sample])))
+        return (covariance @ total[:, 1:, :1])[..., 0], covariance
+
+    few = slice(None, None, 1 + (len(mean) - 1) // SPECTRUM_MODES)
+    grams, level, turned = grams_of(few), seen[steps, few].mean(axis=0), turn[steps, few].mean(axis=0)
+    spectrum, whole = grams[..., 0, 0].real.mean(axis=1) / counts + 1e-30, np.mean(np.abs(mean) ** 2) + 1e-30
+    fitted = np.zeros((len(level), 3), complex)
+    for _ in range(REWEIGHTINGS):
+        sample = np.mean(np.abs(level - (half[few] + fitted[:, 0]) * turned) ** 2) + 1e-30
+        fitted, covariance = solved(grams)
+        misfit = np.c_[np.ones(len(level)), -fitted]
+        left = np.tensordot(grams, misfit.conj()[:, :, None] * misfit[:, None], 3).real.clip(1e-30)
+        spent = np.tensordot(grams[..., 1:, 1:], covariance.mT, 3).real / spectrum
+        spectrum = left / (counts * len(level) - spent).clip(1e-3 * len(level))
+    if len(level) < len(mean):
+        size = max(1, 2**16 // len(steps))
+        pieces = [solved(grams_of(slice(start, start + size))) for start in range(0, len(mean), size)]
+        fitted, covariance = map(np.concatenate, zip(*pieces, strict=True))
+    return half + fitted[:, 0], covariance[:, 0, 0].real
 
 
 @dataclass(frozen=True)
@@ -182,7 +203,10 @@ def find_wander(changes: Phases, whole: Phases, velocity: Array, drifts: bool, e
     if not (found or measured.stand_out(MARGIN / 2 if stiff else MARGIN)):
         return STEADY
     for _ in range(ROUNDS):
-        measured, stiff = _remeasured(measured.steps if stiff else measured.excess(), whole, exponent)
+        before = measured.steps
+        measured, stiff = _remeasured(before if stiff else measured.excess(), whole, exponent)
+        if np.mean((measured.steps - before) ** 2) < SETTLED * measured.chance:
+            break
     if not stiff:
         return replace(_along(measured.excess(spare_chance=True), whole), chance=measured.chance)
     slowest = _SharedSteps.of(_anchored(measured.steps), measured.chance, np.inf, exponent or 1.0).lines[:2]
