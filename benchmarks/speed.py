@@ -50,6 +50,7 @@ SIZES = {  # frames, height, width
     "rectangular": (500, 211, 1187),
     "8-bit": None,
     "compressed": None,
+    "shaking": (500, 500, 500),
     "10 × frames": (5000, 500, 500),
     "10 × pixels": (500, 1581, 1581),
     "long": (10_000, 256, 256),
@@ -124,7 +125,7 @@ class Bench:
     def video(self, name):
         if not (path := self.folder / f"{name}.tif").exists():
             if SIZES[name]:
-                self.simulate(path, SIZES[name])
+                self.simulate(path, SIZES[name], "--jitter", int(name == "shaking"))
             else:
                 run(sys.executable, "-c", CONVERT, self.video("regular"), path, name)
             os.sync()

@@ -22,6 +22,7 @@ from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES, covariance_of_sum
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
+SHARE_DOUBT = 0.4  # of the motion that particles share by chance
 CHANCE = 2.0  # the score up to which rings disagree by chance
 
 
@@ -75,13 +76,19 @@ class SandwichUncertainty:
         shift = DRIFT_WEIGHT * self.fit.sandwich.inverse_information[: self._count, likelihood.drift_term]
         return shift @ shift.T
 
+    def _unknown_share(self) -> Array:
+        """What the particles share by chance cannot be told exactly from a wander."""
+        model = self.problem.model
+        share = self.problem.survey.wander.chance / model.msd(np.ones(1), model.values(self.theta))[0]
+        return (SHARE_DOUBT * share) ** 2 * np.outer(model.scaling, model.scaling)
+
     @cached_property
     def widening(self) -> Array:
         """The covariance that chance over time does not show. Where particles differ, those in view are a sample."""
         model, particles = self.problem.model, effective_particles(self.problem, self.fit.sandwich)
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
-        return self._disagreement() + np.diag(scatter) / particles + self._unknown_drift()
+        return self._disagreement() + np.diag(scatter) / particles + self._unknown_drift() + self._unknown_share()
 
     @property
     def covariance(self) -> Array:
