@@ -22,7 +22,7 @@ from aiuq_cli.scattering.problem import Problem
 from aiuq_cli.scattering.sandwich import PROBES, covariance_of_sum
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
-SHARE_DOUBT = 0.4  # of the motion that particles share by chance
+SHARE_DOUBT = 0.2  # of the motion that particles share by chance
 CHANCE = 2.0  # the score up to which rings disagree by chance
 
 

@@ -226,7 +226,7 @@ def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.WAN
         whole = replace(phases, modes=probe + mean_image)
         wander = find_wander(phases, whole, drift.estimate, drifts, _exponent_if_stiff(structure, power, moving))
     if wander:
-        removed, faster = np.zeros(2), np.full(2, np.sqrt(wander.chance / (2 * len(steps))))
+        removed, faster = np.zeros(2), np.full(2, wander.velocity_error)
         lags, structure = _structure(wander.seen_in(whole), grid, usable, removed)
     return Survey(
         blank,

@@ -20,6 +20,7 @@ CROWD_DOUBT = 1.3  # the most by which a flat spectrum raises that level among m
 MARGIN = 18.0  # over that level, for one line of the spectrum; less for the mean of many
 SLIGHT = 4.0  # the margin for the other octaves, once one stands out
 STIFF = 0.5  # of the image's power; a sample is stiff if less of it changes
+STIFF_EXPONENT = 0.5  # of the MSD of a typical such sample
 PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
 ROUNDS = 4
 SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
@@ -89,11 +90,17 @@ class Wander:
     steps: Array  # (step, x and y), with any steady drift; there are none if the sample is steady
     spread: tuple[float, float] = (0, 0)  # the window's
     chance: float = 0.0  # the mean square of the step that the particles share by chance
-    stiff: bool = False  # whether the sample is
+    stiff: bool = False  # see STIFF
     parts: int = 1  # no lag may be longer than such a part of the video
 
     def __bool__(self) -> bool:
         return len(self.steps) > 0
+
+    @property
+    def velocity_error(self) -> float:
+        """Along one axis: what the particles share by chance over the video. That grows slowly if they stay put."""
+        exponent = STIFF_EXPONENT if self.stiff and self.parts == 1 else 1.0
+        return float(np.sqrt(self.chance / 2 * len(self.steps) ** (exponent - 2)))
 
     def variogram(self, lags: int) -> Array:
         """The mean of dx² and of dy² beyond the steady drift, shaped (lag, x and y), as a valid covariance has it."""
