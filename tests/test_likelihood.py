@@ -100,6 +100,16 @@ def test_gradients_match_finite_differences_and_the_batch_scores(brownian, model
     assert summed == pytest.approx(point.gradient, rel=1e-3, abs=0.05)
 
 
+def test_the_scores_of_a_long_segment_are_the_same_by_the_batch_as_by_the_frame(brownian, monkeypatch):
+    spectrum = spectrum_of(brownian)
+    found = survey(spectrum, NO_GAPS)
+    problem = Problem(reduce_rings(spectrum, found, True, segment=160), found, MODELS["fbm"], None)
+    setup, x = start_of(problem, (0, 6))
+    by_frame = setup.likelihood(problem).batch_scores(x)
+    monkeypatch.setattr("aiuq_cli.scattering.likelihood.MAX_BY_TIME", 100)
+    assert setup.likelihood(problem).batch_scores(x) == pytest.approx(by_frame, rel=1e-4, abs=1e-4)
+
+
 @pytest.mark.parametrize("exposure", [0.3, 1.0])
 def test_the_shutter_takes_a_third_of_the_exposure_off_a_brownian_msd(exposure):
     shutter = Shutter.make(6)

@@ -68,9 +68,8 @@ def test_series_stand_for_their_gram_matrix():
     grams, series = data.mT @ data, np.full(3, 19)
     assert FoldedSeries(data) @ c[..., None] == pytest.approx(fold(grams.copy()) @ c[..., None])
     by_time = innovation_scores(c, directions, grams[:, None], series[:, None])[0]
-    assert run_scores(c, directions, data, series, np.array([1, 25, 40])) == pytest.approx(
-        np.add.reduceat(by_time, [0, 1, 25])
-    )
+    scores = run_scores(c, directions, lambda end: FoldedSeries(data[..., :end]), series, np.array([1, 25, 40]))
+    assert scores == pytest.approx(np.add.reduceat(by_time, [0, 1, 25]))
 
 
 @pytest.mark.parametrize("solve", [levinson, generalised_schur])

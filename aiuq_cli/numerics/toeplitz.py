@@ -12,7 +12,7 @@ directions ċ is shaped (direction, block, lag).
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -129,14 +129,15 @@ def innovation_scores(autocovariance: Array, directions: Array, grams: Array, se
     return scores
 
 
-def run_scores(autocovariance: Array, directions: Array, blocks: Sequence[Array], series: Array, ends: Array) -> Array:
+def run_scores(
+    autocovariance: Array, directions: Array, folded: Callable[[int], Array | FoldedSeries], series: Array, ends: Array
+) -> Array:
     """The innovation scores summed over the runs of times that stop at `ends`, shaped (run, block, direction).
 
-    Each is the gradient of the likelihood up to the run's end, less that up to its start.
+    Each is the gradient of the likelihood up to the run's end, less that up to its start. `folded` gives K that far.
     """
     totals = []
     for end in ends.tolist():
-        folded = FoldedSeries([block[:, :end] for block in blocks])
-        by_lag = ToeplitzGaussian(autocovariance[:, :end], series).deviance(folded)[1]
+        by_lag = ToeplitzGaussian(autocovariance[:, :end], series).deviance(folded(end))[1]
         totals.append(-np.einsum("abt,bt->ba", directions[..., :end], by_lag) / 2)
     return np.diff(totals, axis=0, prepend=0)

@@ -21,6 +21,7 @@ from aiuq_cli.scattering.rings import Rings, decimate_autocovariance
 
 BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
 DRIFT_WEIGHT = 30.0  # of the drift term's prior, against a likelihood that overstates the data about as much
+MAX_BY_TIME = 200  # past this length, a lone segment's scores are found by the batch, in n² steps and not n³
 PROBE_LAGS = (1, 3, 9, 27)
 
 
@@ -186,13 +187,13 @@ class Likelihood:
         scores = np.zeros((min(BATCHES, len(frames)), len(self.rings.q2), len(covariances[0][1])))
         for part, (autocovariance, directions) in zip(self.rings.segments, covariances, strict=True):
             batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
-            if part.values is None:
+            if part.length <= MAX_BY_TIME or part.counts.sum() > 1:
                 shares = innovation_scores(
                     autocovariance, directions, part.grams, np.outer(self.rings.series, part.counts)
                 )
             else:
                 ends = np.flatnonzero(np.diff(batch, append=-1)) + 1
-                shares = run_scores(autocovariance, directions, part.series(), self.rings.series, ends)
+                shares = run_scores(autocovariance, directions, part.folded, self.rings.series, ends)
                 batch = batch[ends - 1]
             membership = batch == np.arange(len(scores))[:, None]
             scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)

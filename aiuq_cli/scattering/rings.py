@@ -52,8 +52,11 @@ class Segments:
     def length(self) -> int:
         return self.frames.shape[1]
 
-    def series(self) -> list[Array]:
-        return [] if self.values is None else [self.values[start:stop] for start, stop in self.spans]
+    def folded(self, end: int | None = None) -> Array | FoldedSeries:
+        """All that the likelihood needs of these segments, up to this time within them."""
+        if self.values is None:
+            return fold(self.grams[..., :end, :end].sum(axis=1, dtype=float))
+        return FoldedSeries([self.values[start:stop, :end] for start, stop in self.spans])
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,7 @@ class Rings:
 
     @cached_property
     def folded(self) -> list[Array | FoldedSeries]:
-        """All that the likelihood needs of each kind of segment."""
-        return [
-            FoldedSeries(part.series()) if part.values is not None else fold(part.grams.sum(axis=1, dtype=float))
-            for part in self.segments
-        ]
+        return [part.folded() for part in self.segments]
 
     @property
     def longest_lag(self) -> int:
