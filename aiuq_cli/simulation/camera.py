@@ -77,7 +77,7 @@ class Simulation:
         peak = scene.brightness * (1 - scene.bleaching) ** (index / (scene.frames - 1)) / len(where)
         peaks = np.full(where.shape, peak) if self.paths.focus is None else peak * self.paths.focus[index]
         light = self.background.copy()
-        shift = scene.vibration * np.sin(2 * np.pi * index / scene.vibration_period)
+        shift = complex(scene.vibration * np.sin(2 * np.pi * index / scene.vibration_period))
         if scene.jitter:
             shift += complex(*rng.normal(0, scene.jitter, 2))
         if scene.vibration or scene.jitter:
