@@ -21,7 +21,7 @@ from aiuq_cli.settings.schema import Candidates, CompareSettings, FitSettings, M
 TRAINING = 0.75  # the share of the video from which the rest is predicted
 
 
-def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], int]:
+def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], Following]:
     """The model that accounts for the widest span of rings sets that span, the noise and the drift for all."""
     own, failure = {}, None
     for name, stage in stages.items():
@@ -45,8 +45,7 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     fits, follows = _common_fits(stages)
     first = stages[next(iter(fits))]
     early, late = (
-        first.rings(follows=Following(follows), part=part, segment=SEGMENT).value.rings
-        for part in ((0, TRAINING), (TRAINING, 1))
+        first.rings(follows=follows, part=part, segment=SEGMENT).value.rings for part in ((0, TRAINING), (TRAINING, 1))
     )
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
     likeliest = max(fits, key=lambda name: fits[name].sandwich.point.value)

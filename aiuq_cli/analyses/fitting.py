@@ -73,7 +73,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Fitted:
     fit: Fit
-    follows: int  # a Following
+    follows: Following
 
 
 class DefaultFit:
@@ -89,7 +89,7 @@ class DefaultFit:
         self._recipe = Recipe(
             True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1
         )
-        self._problems: dict[int, Problem] = {}
+        self._problems: dict[Following, Problem] = {}
         key = _model_key(settings, model, pipeline.scale)
         key = key and (key, pipeline.video.calibration.exposure_share, pipeline.q_range)
         self.stage: Stage[Fitted] = self.rings().then("fit", Fitted, key, self._compute)
@@ -97,10 +97,10 @@ class DefaultFit:
     def rings(self, **changes: Any) -> Stage[Reduction]:
         return self.pipeline.rings(self.pipeline.framing(windowed=True), replace(self._recipe, **changes))
 
-    def problem(self, follows: int | None = None) -> Problem:
+    def problem(self, follows: Following | None = None) -> Problem:
         follows = self.stage.value.follows if follows is None else follows
         if follows not in self._problems:
-            reduction = self.rings(follows=Following(follows)).value
+            reduction = self.rings(follows=follows).value
             exposure = self.pipeline.video.calibration.exposure_share
             self._problems[follows] = Problem(reduction.rings, reduction.survey, self.model, exposure)
         return self._problems[follows]
@@ -108,7 +108,7 @@ class DefaultFit:
     def _fitted(self, follows: Following) -> Fitted:
         problem = self.problem(follows)
         self.pipeline.progress("fit", 0)
-        return Fitted(fit_rings(problem, self.pipeline.q_range), int(follows))
+        return Fitted(fit_rings(problem, self.pipeline.q_range), follows)
 
     def _compute(self) -> Fitted:
         """What the survey took for motion of the whole sample may prove to be that of a few persistent particles."""

@@ -6,6 +6,7 @@ import dataclasses
 import io
 import typing
 from collections.abc import Mapping
+from enum import EnumType, IntEnum
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -31,12 +32,14 @@ def _put(group: h5py.Group, name: str, value: Any) -> None:
     elif isinstance(value, np.ndarray):
         group[name] = value
     elif value is not None:
-        group.attrs[name] = value
+        group.attrs[name] = int(value) if isinstance(value, IntEnum) else value
 
 
 def _get(group: h5py.Group, name: str, kind: Any) -> Any:
     if name in group.attrs:
         value = group.attrs[name].tolist()
+        if isinstance(kind, EnumType):
+            return kind(value)
         return tuple(value) if isinstance(value, list) else value
     item = group.get(name)
     if not isinstance(item, h5py.Group):

@@ -103,6 +103,7 @@ class Pipeline:
         self.scale = Scale(video.calibration.pixel_width_um, video.calibration.interval_s)
         self.computed: set[str] = set()
         self._transforms: dict[Framing, Stage[Spectrum]] = {}
+        self._surveys: dict[tuple[Framing, Following], Survey] = {}
         self._reductions: dict[tuple[Framing, Recipe], Stage[Reduction]] = {}
         self._files = video.stack.files
         self.progress("load", 0)
@@ -173,7 +174,9 @@ class Pipeline:
         def compute() -> Reduction:
             spectrum = transform.value
             self.progress("rings", 0)
-            found = self.survey(spectrum, recipe.follows)
+            if (key := (framing, recipe.follows)) not in self._surveys:
+                self._surveys[key] = self.survey(spectrum, recipe.follows)
+            found = self._surveys[key]
             used = found if recipe.corrected else found.uncorrected()
             place = np.arange(len(used.usable)) / len(used.usable)
             used = replace(used, usable=used.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))

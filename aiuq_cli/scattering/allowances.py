@@ -13,7 +13,7 @@ from aiuq_cli.scattering.covariance import exposure_from_blur
 from aiuq_cli.scattering.likelihood import Likelihood, Terms, hat_functions
 from aiuq_cli.scattering.problem import Problem, Setup
 from aiuq_cli.scattering.roundness import smear
-from aiuq_cli.scattering.sandwich import NOISE, STUCK, Sandwich, covariance_of_sum
+from aiuq_cli.scattering.sandwich import NOISE, STUCK, Sandwich
 
 REARRANGED = 0.3  # 1 − f of a typical ring, over half the video
 DRIFT_REACH = 6.0  # standard errors
@@ -94,8 +94,7 @@ def _with_limited_blur(problem: Problem, setup: Setup, sandwich: Sandwich) -> Cl
     values, blurs = model.values(x[:place]), np.geomspace(2 * setup.lower[place], 1, 40)
     smears = smear(lambda lag: model.msd(lag, values), np.real(exposure_from_blur(model, values, blurs)))
     most = np.interp(problem.survey.looks.smear, np.minimum.accumulate(smears[::-1])[::-1], blurs)
-    error = np.sqrt(covariance_of_sum(sandwich.influence(slice(place, place + 1))).item())
-    if x[place] - most > CONTRADICTED * error:
+    if x[place] - most > CONTRADICTED * np.sqrt(sandwich.variance(place)):
         return None
     limited = replace(setup, upper=np.where(np.arange(len(x)) == place, most, setup.upper))
     return (limited, sandwich) if x[place] <= most else climb(problem, limited, x.clip(max=limited.upper), remix=False)

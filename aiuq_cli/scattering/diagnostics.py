@@ -65,9 +65,8 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
     if survey.looks.saturated > MIN_SATURATED:
         yield Notice(
             "saturation",
-            f"{survey.looks.saturated:.1%} of the pixels are at the camera's limit, which distorts"
-            " overlapping particles;"
-            " lower the light, the gain or the exposure.",
+            f"{survey.looks.saturated:.1%} of the pixels are at the camera's limit, which distorts overlapping"
+            " particles; lower the light, the gain or the exposure.",
         )
     if survey.fading:
         trend = "fades" if survey.fading > 0 else "grows"

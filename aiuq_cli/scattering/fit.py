@@ -104,7 +104,7 @@ def _with_cautious_blur(likelihood: Likelihood, setup: Setup, sandwich: Sandwich
     if likelihood.exposure is not None or best.x[place] <= setup.lower[place]:
         return best.x
     inverse = sandwich.inverse_information[place]
-    variance = covariance_of_sum(sandwich.influence(slice(place, place + 1))).item()
+    variance = sandwich.variance(place)
     if best.x[place] ** 2 > (3 * BLUR_SHOWN[1]) ** 2 * variance:
         return best.x
     discount, is_blur = max(variance / inverse[place], 1.0), np.arange(len(best.x)) == place

@@ -89,6 +89,10 @@ class Sandwich:
         """Each batch's pull on these entries of the estimate, shaped (batch, entry)."""
         return self._along(self.point.jacobian @ self.inverse_information[:, entries])
 
+    def variance(self, place: int) -> float:
+        """Of one entry of the estimate."""
+        return covariance_of_sum(self.influence(slice(place, place + 1))).item()
+
     def complexity(self, count: int) -> float:
         """tr(H⁻¹V) over the first `count` entries of x: their effective number, times the discount."""
         covariance = covariance_of_sum(self.influence(slice(count)))
