@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -8,6 +9,7 @@ run: $(READY)  ## Fit a sample video
 	$(BIN)/aiuq fit sample_data/gel.tif --model fbm
 
 test: $(READY)  ## Run the tests
+	$(BIN)/python -m compileall -q aiuq_cli
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)  ## Check style and types
@@ -30,7 +32,10 @@ samples: $(READY)  ## Remake sample_data/
 	rm sample_data/*.trajectories.csv
 	$(BIN)/python sample_data/make_tables.py
 
-$(READY): pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+$(READY): pyproject.toml .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null || { \
+		echo "aiuq needs Python $(VERSION), and $(PYTHON) is missing or is another version." >&2; \
+		echo "Get it with 'uv python install $(VERSION)', or name it with 'make PYTHON=/path/to/python'." >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all: --editable '.[dev]'
 	touch $@

@@ -1,9 +1,8 @@
 """How particles move, with honest error bars, from a microscopy video."""
 
-from typing import TYPE_CHECKING, Any
-
 from aiuq_cli.errors import AiuqError, FitError, InputError, UsageError
 
+TYPE_CHECKING = False  # typing is slow to import, and Ctrl-C is not handled yet
 if TYPE_CHECKING:
     from aiuq_cli.api import Result, calibrate, compare, decompose, fit, fit_jointly, load_result, sample, simulate
 
@@ -25,7 +24,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """The API loads on first use, so that the command line does not pay for it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

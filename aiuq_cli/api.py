@@ -1,7 +1,5 @@
 """The Python API. Keywords are the options of the command line, with underscores; see docs/python.md."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,14 +17,14 @@ from aiuq_cli.pipeline import store
 from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.report.publishing import publish
 from aiuq_cli.report.terminal import result_lines
-from aiuq_cli.settings.config import Entry, Schema, settle
+from aiuq_cli.settings.config import Entry, settle
 from aiuq_cli.settings.inference import CalibrateSettings, SampleSettings
 from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.scene import Scene
-from aiuq_cli.settings.schema import CompareSettings, FitSettings, Output
+from aiuq_cli.settings.schema import CompareSettings, FitSettings, Output, Settings
 from aiuq_cli.simulation.camera import Simulation
 
-Source = str | os.PathLike[str] | Array
+type Source = str | os.PathLike[str] | Array
 
 
 class Estimate(NamedTuple):
@@ -55,11 +53,12 @@ class Result(Mapping[str, Any]):
 
     @property
     def parameters(self) -> dict[str, Estimate]:
-        return {name: Estimate(*(entry[key] for key in Estimate._fields)) for name, entry in self["parameters"].items()}
+        entries = self.get("parameters", {}).items()
+        return {name: Estimate(*(entry[key] for key in Estimate._fields)) for name, entry in entries}
 
     @property
     def msd(self) -> Curve:
-        return Curve(*(np.array(self["msd"][key], float) for key in Curve._fields))
+        return Curve(*(np.array(self.get("msd", {}).get(key, ()), float) for key in Curve._fields))
 
     @property
     def warnings(self) -> dict[str, str]:
@@ -85,7 +84,7 @@ class Simulated(NamedTuple):
     trajectories: Array  # (frame, particle, x and y) in um
 
 
-def _settings(schema: type[Schema], options: Mapping[str, Any]) -> Schema:
+def _settings[Schema: Settings](schema: type[Schema], options: Mapping[str, Any]) -> Schema:
     return settle(schema, {name: Entry(value, name) for name, value in options.items() if value is not None})
 
 

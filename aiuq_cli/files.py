@@ -1,7 +1,5 @@
 """Writing files so that nobody ever sees half of one, and tables that open rightly in a spreadsheet."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

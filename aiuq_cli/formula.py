@@ -1,7 +1,5 @@
 """Users' own models: arithmetic formulas, which are parsed and never run as Python, and named Python functions."""
 
-from __future__ import annotations
-
 import ast
 import importlib.util
 import inspect
@@ -54,7 +52,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 PYTHON_FUNCTION = re.compile(r"(.+\.py):(\w+)")
 
-Term = Callable[[Mapping[str, Any]], Any]
+type Term = Callable[[Mapping[str, Any]], Any]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The gel point of a series of measurements, in the two ways of Gu's talk."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,7 +15,7 @@ MIN_POINTS = 8
 MIN_SIDE = 3  # curves before the gel point, and after it
 MASTER_KNOTS = 5
 
-Curve = tuple[Array, Array, Array]  # log lag, log MSD, and its standard error
+type Curve = tuple[Array, Array, Array]  # log lag, log MSD, and its standard error
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The cores and memory that this process may use, within a container's or a cluster job's limits."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os
@@ -24,7 +22,7 @@ def _cgroup_numbers(name: str) -> list[list[int]]:
 
 
 def available_cores() -> int:
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits = [os.process_cpu_count() or 1]
     limits += [math.ceil(quota / period) for quota, period in _cgroup_numbers("cpu.max")]
     old_style = zip(_cgroup_numbers("cpu/cpu.cfs_quota_us"), _cgroup_numbers("cpu/cpu.cfs_period_us"), strict=False)
     limits += [math.ceil(quota / period) for (quota,), (period,) in old_style if quota > 0]

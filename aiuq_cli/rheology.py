@@ -5,8 +5,6 @@
 Its phase is π α / 2. The creep compliance is J(t) = 3π a MSD(t) / (2 k T). All units here are SI.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

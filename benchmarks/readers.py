@@ -4,13 +4,13 @@ import time
 from pathlib import Path
 
 import av
+import czifile
 import h5py
 import imagecodecs
 import liffile
 import nd2
 import numpy as np
 import tifffile
-from pylibCZIrw import czi
 
 import aiuq_cli as aiuq
 from aiuq_cli.machine import available_cores
@@ -39,9 +39,6 @@ def write_samples(folder):
             (tifffile.imwrite if suffix == "tif" else imagecodecs.imwrite)(
                 folder / suffix / f"{number}.{suffix}", frame
             )
-    with czi.create_czi(str(folder / "zeiss.czi")) as file:
-        for number, frame in enumerate(video):
-            file.write(frame[..., None], plane={"T": number})
     with av.open(folder / "movie.mp4", "w") as file:
         stream = file.add_stream("mpeg4", rate=25, width=512, height=512, bit_rate=20_000_000)
         for frame in (*(av.VideoFrame.from_ndarray(one, "gray") for one in small), None):
@@ -55,13 +52,16 @@ def bare(path):
     if path.suffix == ".h5":
         with h5py.File(path) as file:
             return file["video"][()]
-    if path.suffix == ".czi":
-        with czi.open_czi(str(path)) as file:
-            return [file.read(plane={"T": number}).shape for number in range(*file.total_bounding_box["T"])]
     if path.suffix == ".mp4":
         with av.open(path) as file:
             return [frame.to_ndarray().shape for frame in file.decode(video=0)]
-    return {".tif": tifffile.imread, ".npy": np.load, ".nd2": nd2.imread, ".lif": liffile.imread}[path.suffix](path)
+    return {
+        ".tif": tifffile.imread,
+        ".npy": np.load,
+        ".nd2": nd2.imread,
+        ".lif": liffile.imread,
+        ".czi": czifile.imread,
+    }[path.suffix](path)
 
 
 def ours(path):
@@ -79,7 +79,7 @@ def seconds(read, path):
 
 
 def readers(folder, extra):
-    """ND2 and LIF have no open writer, so they are timed only on files that the user brings."""
+    """ND2, CZI and LIF have no writer that installs, so they are timed only on files that the user brings."""
     (folder := folder / "formats").mkdir()
     write_samples(folder)
     heading("file", "aiuq (ms)", "over its library")

@@ -12,7 +12,7 @@ import pytest
 import tifffile
 
 import aiuq_cli as aiuq
-from aiuq_cli.__main__ import COMMANDS
+from aiuq_cli.commands.app import COMMANDS
 
 from conftest import COMMAND, ROOT
 

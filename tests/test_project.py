@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from aiuq_cli.__main__ import COMMANDS
+from aiuq_cli.commands.app import COMMANDS
 
 from conftest import ROOT
 

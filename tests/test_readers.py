@@ -16,6 +16,8 @@ from aiuq_cli.analyses.info import video_info
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.video.video import open_video
 
+from czi_files import write_czi
+
 VIDEO = np.random.default_rng(0).integers(1, 250, (20, 32, 48), dtype=np.uint16)
 OTHER = VIDEO[::-1]
 
@@ -259,14 +261,15 @@ def test_a_missing_extra_gives_its_command(tmp_path, monkeypatch):
 
 
 def test_a_czi_gives_its_pixels_and_scale(tmp_path):
-    from pylibCZIrw import czi
-
-    with czi.create_czi(str(tmp_path / "a.czi")) as file:
-        for time, frame in enumerate(VIDEO):
-            file.write(frame[..., None], plane={"T": time, "C": 0, "Z": 0})
-        file.write_metadata(scale_x=2e-7, scale_y=2e-7)
+    write_czi(tmp_path / "a.czi", VIDEO, 2e-7)
     assert np.array_equal(read(tmp_path / "a.czi"), VIDEO)
     assert info(tmp_path / "a.czi")["video"]["pixel_size_um"] == pytest.approx(0.2)
+
+
+def test_a_czi_that_lacks_a_frame_says_so(tmp_path):
+    write_czi(tmp_path / "a.czi", VIDEO, 2e-7, [*range(15), *range(16, 21)])
+    with pytest.raises(InputError, match="first 15 of 21"):
+        info(tmp_path / "a.czi")
 
 
 def stamped(path, stamps, **metadata):
@@ -331,7 +334,7 @@ PUBLIC = {  # axes, pixel size, interval
     "bigtiff_single_frame.tif": ("Y64 X64 S3", None, None),
     "nikon_timelapse.nd2": ("T53 Y64 X64", 0.325, 0.50016),
     "nikon_zstack_no_time.nd2": ("Z11 Y128 X128", 0.32339, None),
-    "zeiss_T3_Z5_C2.czi": ("T3 Z5 C2 Y170 X240", 0.090577, 60),
+    "zeiss_T3_Z5_C2.czi": ("T3 C2 Z5 Y170 X240", 0.090577, 60),
     "leica_xzt.lif": ("T20 C2 Y128 X128", 0.14028, 0.53),
     "ddm_raw_pal8.avi": ("T10 Y128 X128", None, None),
     "ilastik_mitocheck_2d_t.h5": ("T9 Y105 X99", None, None),

@@ -1,7 +1,5 @@
 """`aiuq calibrate`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A table, a model and the settings, joined into the problems that `calibration` solves."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

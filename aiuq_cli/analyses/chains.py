@@ -1,7 +1,5 @@
 """Running the sampler as the settings ask, and storing its chains."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """`aiuq compare`."""
 
-from __future__ import annotations
-
 import contextlib
 
 import numpy as np

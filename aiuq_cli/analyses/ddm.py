@@ -1,7 +1,5 @@
 """`aiuq ddm`: the classical quantities, as tables and as one HDF5 file."""
 
-from __future__ import annotations
-
 import io
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`aiuq decompose`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,7 +31,7 @@ LISTED_SERIES = 32  # with more, the JSON holds the forecast of EXAMPLES of them
 EXAMPLES = 4
 RECENT = 200  # rows that the JSON keeps, to plot before the forecast
 
-Reduce = Callable[[Strips, bool, int | None], Components]
+type Reduce = Callable[[Strips, bool, int | None], Components]
 
 
 class _Found(NamedTuple):

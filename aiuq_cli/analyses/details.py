@@ -1,7 +1,5 @@
 """What a result says beside its estimates: the rings, the drift, the exposure, and the data that plots need."""
 
-from __future__ import annotations
-
 from math import erfc
 
 import numpy as np

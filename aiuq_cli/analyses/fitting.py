@@ -1,7 +1,5 @@
 """`aiuq fit`: the fit and interval stages of each method, on top of the shared stages."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -137,7 +135,7 @@ class DefaultFit:
         return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
 
 
-Method = tuple[Stage[Any], Callable[[], Outcome]]  # the last stage before the intervals, and what follows
+type Method = tuple[Stage[Any], Callable[[], Outcome]]  # the last stage before the intervals, and what follows
 
 
 def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:

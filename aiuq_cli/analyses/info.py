@@ -1,7 +1,5 @@
 """`aiuq info`: what a file holds, from its headers."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`aiuq fit` of several videos."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path

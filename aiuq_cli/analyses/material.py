@@ -1,7 +1,5 @@
 """The material properties of a result: viscosity and moduli given the radius, or the radius given the viscosity."""
 
-from __future__ import annotations
-
 from statistics import NormalDist
 
 import numpy as np

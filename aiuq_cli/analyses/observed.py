@@ -1,7 +1,5 @@
 """What `aiuq decompose` reads: a video's pixels or a table's columns, with one row for each time."""
 
-from __future__ import annotations
-
 import tempfile
 import threading
 from collections.abc import Callable, Sequence

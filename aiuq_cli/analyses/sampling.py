@@ -1,7 +1,5 @@
 """`aiuq sample`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """`aiuq series`: fits against time, and the gel point."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

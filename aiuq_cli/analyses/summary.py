@@ -1,7 +1,5 @@
 """Estimates and intervals in the user's units, as the plain data of a result."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

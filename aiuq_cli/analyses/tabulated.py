@@ -1,7 +1,5 @@
 """What `aiuq calibrate` reads: the model from the settings, and the columns that it names from a table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +16,7 @@ from aiuq_cli.settings.fields import nearest
 from aiuq_cli.settings.inference import CalibrateSettings
 from aiuq_cli.tables import Row, Table, is_named, read_table, split_unit, usual_width
 
-Data = Path | Mapping[str, Array]
+type Data = Path | Mapping[str, Array]
 
 
 def forward_of(settings: CalibrateSettings) -> tuple[Forward, list[str]]:

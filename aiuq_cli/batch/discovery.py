@@ -1,7 +1,5 @@
 """Finding the videos under files, folders and globs."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

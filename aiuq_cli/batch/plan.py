@@ -1,7 +1,5 @@
 """The jobs of a batch. A video's settings come from the named config, its folders, the sheet, then the options."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """`aiuq batch`: do what is new or changed, and write the summary."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The sample sheet: a CSV table with a row for each video. Columns that are not settings pass through."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """summary.csv: a row for each video and model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from aiuq_cli.batch.work import Row

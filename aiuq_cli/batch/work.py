@@ -1,7 +1,5 @@
 """One job of a batch, as a worker runs it, and the ledger that lets a rerun skip it."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -22,7 +20,7 @@ from aiuq_cli.settings.schema import RECORDED, FitSettings
 LEDGER = ".ledger"
 OK, FAILED, WAITING = "ok", "failed", "waiting"
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def fingerprint(files: list[Path]) -> str | None:

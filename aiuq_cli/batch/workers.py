@@ -1,7 +1,5 @@
 """Where jobs run: in local processes, or on a Dask cluster. Either way, a worker that dies costs one job."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import shlex
@@ -11,15 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import Any
 
 from aiuq_cli.errors import AiuqError, UsageError
 from aiuq_cli.settings.fields import nearest
 from aiuq_cli.settings.many import BatchSettings
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Done = Iterator[tuple[Item, Result | None]]  # in any order; None where the worker died
+type Done[Item, Result] = Iterator[tuple[Item, Result | None]]  # in any order; None where the worker died
 
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster"}
 CONNECT_TIMEOUT_S = 20
@@ -35,7 +31,7 @@ def _serve(connection: Connection, work: Callable[[Any], Any]) -> None:
     os._exit(0)  # a signal that arrived during Python's own shutdown would print a traceback
 
 
-def _locally(work: Callable[[Item], Result], items: Sequence[Item], count: int) -> Done[Item, Result]:
+def _locally[Item, Result](work: Callable[[Item], Result], items: Sequence[Item], count: int) -> Done[Item, Result]:
     context = multiprocessing.get_context("spawn")  # a fork after a threaded transform hangs
     waiting, busy, processes = list(reversed(items)), dict[Any, Item](), list[BaseProcess]()
 
@@ -59,7 +55,7 @@ def _locally(work: Callable[[Item], Result], items: Sequence[Item], count: int) 
                 item = busy.pop(connection)
                 try:
                     result = connection.recv()
-                except (EOFError, ConnectionError):
+                except EOFError, ConnectionError:
                     result, connection = None, None
                 assign(connection)
                 yield item, result
@@ -90,7 +86,9 @@ def make_cluster(section: dict[str, Any]) -> Any:
     return cluster
 
 
-def _on_dask(work: Callable[[Item], Result], items: Sequence[Item], settings: BatchSettings) -> Done[Item, Result]:
+def _on_dask[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], settings: BatchSettings
+) -> Done[Item, Result]:
     """Dask moves a lost worker's job to another, and gives up on a job that kills several."""
     with ExitStack() as resources:
         try:
@@ -108,7 +106,7 @@ def _on_dask(work: Callable[[Item], Result], items: Sequence[Item], settings: Ba
             yield futures.pop(future), future.result() if future.status == "finished" else None
 
 
-def run_all(
+def run_all[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], processes: int, settings: BatchSettings
 ) -> Done[Item, Result]:
     if items and (settings.scheduler or settings.cluster):

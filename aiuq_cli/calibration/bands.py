@@ -1,7 +1,5 @@
 """Intervals on anything that the model gives: by linearisation around an estimate, or from posterior draws."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -9,8 +9,6 @@ the variance 1 / c. So with M = I + c N,
 and one ordinary Gaussian process serves both.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A Gaussian-process stand-in for a slow model. Its outputs share one correlation, and each has its own trend."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A model's outputs for many sets of parameters at once."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +14,7 @@ from aiuq_cli.numerics.arrays import Array
 TOLERANCE = 1e-7  # of the integration, relative
 MAX_ODE_STEPS = 5000  # between two times
 
-Columns = Mapping[str, Array]
+type Columns = Mapping[str, Array]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Calibration of an imperfect model: GaSP and S-GaSP, and the two-step estimators L2 and LS."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ The noise's variance has the prior 1/σ². It is integrated out of each move and
 the parameters, which gives the posterior of a Gibbs update and mixes faster.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +16,7 @@ from aiuq_cli.numerics.dram import Chains, Density
 
 DEFAULT_WIDTH = 20.0  # standard errors: the prior of a parameter that has no prior and no two bounds
 
-Sampler = Callable[[Density, Array, Array, Sequence[str]], Chains]
+type Sampler = Callable[[Density, Array, Array, Sequence[str]], Chains]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Global sensitivity over a box of parameters. For several values, variances and gradients are summed over them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

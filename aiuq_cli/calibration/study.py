@@ -1,7 +1,5 @@
 """A model, its data and what is known of its parameters, and the least-squares fit that every method starts from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,7 +12,7 @@ from aiuq_cli.numerics.arrays import Array
 UNRESOLVED = 3e-6  # a combination of parameters with less than this share of the sensitivity has no effect
 BATCH_VALUES = 2_000_000
 
-Response = Callable[[Array], Array]  # (set, parameter) to (set, value)
+type Response = Callable[[Array], Array]  # (set, parameter) to (set, value)
 
 
 def spread_over(count: int, most: int) -> Array:

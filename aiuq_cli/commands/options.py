@@ -1,7 +1,5 @@
 """Options made from a schema of settings, so that an option and its YAML key cannot drift apart."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,22 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, get_origin, get_type_hints
 
 import typer
 
 from aiuq_cli.files import json_bytes
-from aiuq_cli.settings.config import Entries, Schema, from_options, read_config, settle
+from aiuq_cli.settings.config import Entries, from_options, read_config, settle
 from aiuq_cli.settings.keys import ANALYSIS_KEYS
 from aiuq_cli.settings.schema import Output, Settings
 
-Record = dict[str, Any]
-Other = TypeVar("Other", bound=Settings)
+type Record = dict[str, Any]
 VideoPath = Annotated[Path, typer.Argument(metavar="VIDEO", help="A video file, a folder of frames, or a quoted glob.")]
 
 
 @dataclass(frozen=True)
-class Call(Generic[Schema]):
+class Call[Schema: Settings]:
     """What the user asked for, and how to answer."""
 
     schema: type[Schema]
@@ -42,7 +39,7 @@ class Call(Generic[Schema]):
     def settings(self) -> Schema:
         return self.settle(self.schema)
 
-    def settle(self, schema: type[Other]) -> Other:
+    def settle[Other: Settings](self, schema: type[Other]) -> Other:
         return settle(schema, self.entries, ANALYSIS_KEYS if schema.shares_configs else ("input", "command"))
 
     @contextmanager

@@ -4,8 +4,6 @@ With the earlier rows X = V S Uᵀ cut to a rank, and the later rows X', A = X'�
 ahead has the covariance Σᵢ Aⁱ Σ Aⁱᵀ over i < h, where Σ is that of the residuals.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ With the factors marginalised, factor l has the covariance σ₀² (R + η I) / 
 its own. The loadings maximise Σ aᵀ G a, with G = Yᵀ (I − η (R + η I)⁻¹) Y for each factor.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Steady oscillations, as lines in the power spectrum of all the series together."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

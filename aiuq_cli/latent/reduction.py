@@ -4,11 +4,9 @@ Both methods work on the components' scores. Whatever they find is a weighted su
 turns it into images, and no matrix of series by series is ever formed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
@@ -24,15 +22,13 @@ ITERATIONS = 3
 STRIP_VALUES = 1_000_000
 DIRECT_WORK = 2e9  # up to this many operations, a plain SVD gives full precision
 
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
 class Strips:
     values: Array
     threads: int = 1
 
-    def map(self, work: Callable[[Array], Result], dtype: Any = float) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[Array], Result], dtype: Any = float) -> Iterator[Result]:
         """`work` may overwrite its strip."""
         width = max(STRIP_VALUES // len(self.values), 512)
         starts = range(0, self.values.shape[1], width)

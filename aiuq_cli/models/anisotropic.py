@@ -1,7 +1,5 @@
 """Any model of the MSD, along two axes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -4,8 +4,6 @@ A model whose particles differ says how in `particles`, which maps even quantile
 traits: `sigma2` of each, and perhaps `velocity` (x + iy) and `axial_time`.
 """
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """A user's own MSD(t) or f(q, t), written in micrometres and seconds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -7,8 +7,6 @@ ballistic motion. log w is linear between knots and beyond the outer ones. A pow
 and a weak prior on its bending carries the curve through lags that the data do not reach.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

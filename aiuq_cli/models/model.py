@@ -4,8 +4,6 @@ MSD is the two-dimensional mean squared displacement. Unless a model has an `isf
 f(q, t) = exp(−q² MSD(t) / 4). Formulas take complex arguments, because they are differentiated by complex step.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -22,7 +20,7 @@ else:
 
 STEP = 1e-30  # of complex-step differentiation, which has no rounding error
 
-Values = Mapping[str, Any]
+type Values = Mapping[str, Any]
 
 
 class Kind(NamedTuple):

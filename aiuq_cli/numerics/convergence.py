@@ -1,7 +1,5 @@
 """Rank-normalised R-hat and effective sample size (Vehtari and co-workers, 2021), for draws shaped (chain, draw)."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import ndtri
 

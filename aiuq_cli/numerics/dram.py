@@ -5,8 +5,6 @@ then held. The first move is a random walk or, as often as that pays, a fresh dr
 the posterior's mean and covariance.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -22,7 +20,7 @@ TAIL_DOF = 5
 TOGETHER = 16  # with this many chains a call costs more than a point, so both moves share one
 MAX_KEPT = 2_000  # draws of each chain; a longer one is thinned
 
-Density = Callable[[Array], Array]  # (chain, parameter) to (chain, 1 + k): the log density, and k values to carry
+type Density = Callable[[Array], Array]  # (chain, parameter) to (chain, 1 + k): the log density, and k values to carry
 
 
 @dataclass(frozen=True)

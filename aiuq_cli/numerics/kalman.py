@@ -4,8 +4,6 @@ The state is the process and its scaled derivatives. Each recursion over time is
 (Särkkä and García-Fernández, 2021), so it runs as a few operations on whole arrays and not as a loop.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -16,7 +14,7 @@ from aiuq_cli.numerics.arrays import Array
 
 _STATIONARY = {1: np.eye(1), 2: np.eye(2), 3: np.array([[3, 0, -1], [0, 1, 0], [-1, 0, 3]]) / 3}
 
-Steps = tuple[Array, ...]  # each with time as its first axis
+type Steps = tuple[Array, ...]  # each with time as its first axis
 
 
 def _running(join: Callable[[Steps, Steps], Steps], steps: Steps) -> Steps:

@@ -3,8 +3,6 @@
 A kernel's `order` is the size of its state in a Kalman filter: 1, 2 or 3 for the smoothness 1/2, 3/2 or 5/2.
 """
 
-from __future__ import annotations
-
 from typing import Protocol
 
 import numpy as np

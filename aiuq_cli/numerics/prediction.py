@@ -5,8 +5,6 @@ reflection coefficients in O(n log² n): half of the steps form a 2 × 2 matrix 
 to what is left.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.linalg import LinAlgError
 

@@ -1,7 +1,5 @@
 """One end of a profile-likelihood interval for a linear function of the parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

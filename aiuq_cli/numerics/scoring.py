@@ -1,7 +1,5 @@
 """Fisher scoring inside box bounds, with Levenberg–Marquardt damping."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

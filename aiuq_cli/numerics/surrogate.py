@@ -1,7 +1,5 @@
 """A polynomial that stands in for a costly log density, where the density is near enough to a Gaussian."""
 
-from __future__ import annotations
-
 import math
 from itertools import combinations_with_replacement
 

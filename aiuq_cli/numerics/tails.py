@@ -1,7 +1,5 @@
 """Tail probabilities in closed form, because importing scipy.special takes longer than a small fit."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from statistics import NormalDist

@@ -10,8 +10,6 @@ z = (0, xₙ₋₁, …, x₁) and L is lower-triangular Toeplitz. Arrays are sh
 directions ċ is shaped (direction, block, lag).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

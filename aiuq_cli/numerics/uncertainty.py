@@ -1,7 +1,5 @@
 """What every method gives to the report: bounds on smooth functions of its parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -12,7 +10,7 @@ from aiuq_cli.numerics.arrays import Array
 
 CURVES = 2000  # draws from which a band is made
 
-Function = Callable[[Array], Array]  # of the parameters in fitted form; nearly linear, such as log MSD
+type Function = Callable[[Array], Array]  # of the parameters in fitted form; nearly linear, such as log MSD
 
 
 class Bounds(NamedTuple):

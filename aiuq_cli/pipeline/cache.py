@@ -4,8 +4,6 @@ An entry is renamed into place when whole, never changes, and ends in a digest o
 share a cache with no locks, and a damaged entry is noticed. A cache that cannot be written costs only time.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

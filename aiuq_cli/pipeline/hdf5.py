@@ -1,7 +1,5 @@
 """HDF5: frozen dataclasses for the cache, and plain arrays for users."""
 
-from __future__ import annotations
-
 import dataclasses
 import io
 import typing

@@ -1,7 +1,5 @@
 """Digests of content. A name, a size and a time of change can all stay the same while a video changes."""
 
-from __future__ import annotations
-
 import json
 import os
 import time

@@ -1,7 +1,5 @@
 """The load stage: find the frames worth transforming, and hand them on in blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial

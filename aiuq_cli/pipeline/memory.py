@@ -1,7 +1,5 @@
 """How many values of the spectrum fit in the memory budget."""
 
-from __future__ import annotations
-
 from aiuq_cli.errors import UsageError
 from aiuq_cli.machine import available_memory
 from aiuq_cli.pipeline.load import PREVIEW_FRAMES

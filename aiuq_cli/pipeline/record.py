@@ -1,7 +1,5 @@
 """What every result holds beside its numbers: its format, its input, its settings and the versions that made it."""
 
-from __future__ import annotations
-
 import base64
 import platform
 import sys
@@ -22,8 +20,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 FIT_STAGES = ("load", "transform", "rings", "fit", "intervals")
 
-Record = dict[str, Any]
-Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
+type Record = dict[str, Any]
+type Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 
 
 def packed_thumbnail(thumbnail: Array) -> Record:

@@ -4,15 +4,13 @@ A stage's key is made from its version, its own settings and its parent's key. K
 stage that is found in the cache spares all the stages before it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -40,11 +38,9 @@ VERSIONS = {"load": 1, "transform": 5, "rings": 5, "fit": 5, "intervals": 4, "co
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True)
-class Stage(Generic[Value]):
+class Stage[Value]:
     pipeline: Pipeline
     name: str
     key: str | None  # None if it must not be cached

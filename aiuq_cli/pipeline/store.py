@@ -1,7 +1,5 @@
 """Results on disk: NAME.aiuq/LABEL/result.json and its tables. No result is ever replaced by a different one."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json

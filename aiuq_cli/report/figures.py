@@ -1,7 +1,5 @@
 """The figures of a result. Each is drawn from the stored result alone, so a plain fit never pays for them."""
 
-from __future__ import annotations
-
 import base64
 import json
 import zlib
@@ -21,7 +19,7 @@ from aiuq_cli.report.inference import calibration, chains
 from aiuq_cli.report.latent import decomposition
 from aiuq_cli.scattering.classical import Structure, fit_each_ring
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 ISF_CURVES = 5
 
 

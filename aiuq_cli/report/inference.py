@@ -1,7 +1,5 @@
 """The figures of `aiuq calibrate`, and of chains."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
@@ -14,7 +12,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline.store import CHAINS
 from aiuq_cli.report.drawing import BLUE, GREY, ORANGE, Drawn, band, label, log_axes, new_figure, numbers
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 SHOWN = 6  # parameters, outputs or sources in one figure
 POINTS = 1500
 

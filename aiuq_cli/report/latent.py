@@ -1,7 +1,5 @@
 """The figures of `aiuq decompose`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.pipeline.store import DECOMPOSITION, ENDS
 from aiuq_cli.report.drawing import BLUE, GREY, ORANGE, Drawn, band, label, new_figure, numbers
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 IMAGES = 6
 TRACES = 4
 POINTS = 2000

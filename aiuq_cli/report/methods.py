@@ -1,7 +1,5 @@
 """A paragraph for a paper's methods section, from a stored result."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One HTML page that needs no other file and runs no script. All text goes through `_tag`, which escapes it."""
 
-from __future__ import annotations
-
 import base64
 import html
 import io
@@ -21,7 +19,7 @@ from aiuq_cli.report.methods import methods_paragraph
 from aiuq_cli.report.terminal import fit_facts, model_line, tables, video_line
 from aiuq_cli.report.text import pretty, printable, rounded
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2329; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; }

@@ -1,7 +1,5 @@
 """A finished result goes to disk, with its page if that is asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

@@ -1,14 +1,12 @@
 """A result as a few lines for people."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
 from aiuq_cli.report.text import printable, rounded, table
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 SHOWN_LAGS = 8
 SHOWN_MODES = 10
 

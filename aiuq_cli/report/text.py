@@ -1,7 +1,5 @@
 """Plain text for a terminal or a log: safe strings, rounding that follows the error bar, and tables."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

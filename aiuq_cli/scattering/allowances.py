@@ -1,7 +1,5 @@
 """Terms for what a real recording adds to the sample's own motion. Each is fitted only where it is needed."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

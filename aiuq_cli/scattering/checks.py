@@ -1,7 +1,5 @@
 """Tests of a fit against what it assumes: one law at every q, at every lag, and throughout the video."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

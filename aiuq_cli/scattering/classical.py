@@ -1,7 +1,5 @@
 """Classical DDM: the structure function D(q, t) = A(q) (1 − f(q, t)) + B, and least squares ring by ring."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

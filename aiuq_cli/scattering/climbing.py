@@ -1,7 +1,5 @@
 """One climb of the likelihood, from a start to the maximum and its sandwich."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +14,7 @@ from aiuq_cli.scattering.sandwich import Sandwich
 
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 
-Climbed = tuple[Setup, Sandwich]
+type Climbed = tuple[Setup, Sandwich]
 
 
 def _amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:

@@ -1,7 +1,5 @@
 """Which model the data prefer. All models are fitted to the same rings, with the same model of the noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

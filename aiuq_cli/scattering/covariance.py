@@ -4,8 +4,6 @@ A mode's real part has autocovariance (A f(q, t) + B [t = 0]) / 4. Here f is ave
 the wavevectors that the ring and the window mix. Lengths are in pixel widths and times in frames.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

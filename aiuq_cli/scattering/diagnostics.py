@@ -1,7 +1,5 @@
 """Warnings about a recording and about a fit. Each is one sentence of fact and advice; see docs/warnings.md."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -3,8 +3,6 @@
 The modes are shaped (frame, mode), as a rule with their mean taken off. Step t leads from frame t to t + 1.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The optimisation stage: choose the rings, and maximise the likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 

@@ -3,8 +3,6 @@
 Wavevectors are in radians per pixel width. Only one of each conjugate pair of modes is listed.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -4,8 +4,6 @@ All are likelihood-ratio intervals on the scale of the sandwich. Where the likel
 have a closed form, in which an unknown exposure ranges from none to its limit. Elsewhere it is profiled.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

@@ -4,8 +4,6 @@ The parameters are shared in physical units. Each video keeps its own amplitudes
 log-likelihood is divided by its own discount, so that it counts for what it knows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

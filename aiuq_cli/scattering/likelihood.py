@@ -4,8 +4,6 @@ Its argument is x = (model parameters, blur if the exposure is not given, any `T
 Noise that is coloured in q may last from frame to frame too, as a codec's does: B ρᵗ. Then ρ precedes its terms.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

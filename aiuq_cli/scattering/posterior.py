@@ -4,8 +4,6 @@ The likelihood overstates the data, so it is divided by a discount, and the para
 curvature is that of the sandwich (Chandler and Bate, 2007). Each ring's amplitude and the noise are profiled.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 

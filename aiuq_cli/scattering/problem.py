@@ -1,7 +1,5 @@
 """What is to be fitted, and on which rings."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

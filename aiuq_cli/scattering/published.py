@@ -3,8 +3,6 @@
 It takes plain Fourier modes of the frames as they are, fixes A = |2 × power − B|, and needs a particle count.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 

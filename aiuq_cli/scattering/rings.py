@@ -9,8 +9,6 @@ Each factor is a Toeplitz block, and the divisors are blocks of negative sign. T
 number of frames. A series no longer than one segment gets its exact likelihood.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -5,8 +5,6 @@ another direction. So Q = (Gxx − Gyy) / 2 + i Gxy scatters from image to image
 order, Q = 4 (Jxx − Jyy + 2i Jxy) / ∇⁴J at its centre. Whatever else deforms the images can only loosen the limit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import reduce
 

@@ -5,8 +5,6 @@ what is known. The frames' innovations nearly are independent. With u the score 
 covariance of an estimate is H⁻¹ V H⁻¹, where V = Σ u uᵀ. The same scores test the fit against departures.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

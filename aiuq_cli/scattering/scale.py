@@ -1,7 +1,5 @@
 """From pixels and frames to micrometres and seconds, where the calibration is known."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

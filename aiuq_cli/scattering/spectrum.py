@@ -1,7 +1,5 @@
 """The transform stage: a stream of frames becomes the time series of the Fourier modes that carry signal."""
 
-from __future__ import annotations
-
 import threading
 from bisect import bisect
 from collections.abc import Callable, Iterable
@@ -32,7 +30,7 @@ SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved partic
 RIM = 0.3  # of the window's height
 CORE_SHARE = 0.95  # of the moving variance
 
-Block = tuple[int, Callable[[], Iterable[Array]]]  # its first frame's index, and a call that decodes it
+type Block = tuple[int, Callable[[], Iterable[Array]]]  # its first frame's index, and a call that decodes it
 
 
 @dataclass(frozen=True)

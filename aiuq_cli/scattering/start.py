@@ -1,7 +1,5 @@
 """Starting values, from the survey's rough structure function. The user never supplies a guess."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
 

@@ -3,8 +3,6 @@
 A sample of each ring's modes is enough for all of it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -25,8 +23,8 @@ MIN_MOTION_SCORE = 5.0
 MAX_RIM = 0.8
 REDUCED_SHARE = 0.999  # of ΣA, in the talk's reduced q
 
-Span = tuple[int, int]  # the first ring in use, and the one after the last
-QRange = str | tuple[float, float]  # auto, all, reduced, or two values in radians per pixel width
+type Span = tuple[int, int]  # the first ring in use, and the one after the last
+type QRange = str | tuple[float, float]  # auto, all, reduced, or two values in radians per pixel width
 
 
 class Following(IntEnum):

@@ -3,8 +3,6 @@
 The modes are shaped (frame, mode), and step t leads from frame t to t + 1.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import pairwise
 

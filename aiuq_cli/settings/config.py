@@ -1,12 +1,10 @@
 """YAML configs, and the merging of settings from several places with errors that say where a value stood."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -23,8 +21,6 @@ MAX_RESULT_BYTES = 100_000_000
 MAX_DEPTH = 6
 PATH_KEYS = frozenset({"input", "mask", "out", "cache_dir", "sheet", "log_file", "predict"})  # from the config's folder
 
-Schema = TypeVar("Schema", bound=Settings)
-
 
 @dataclass(frozen=True)
 class Entry:
@@ -32,7 +28,7 @@ class Entry:
     place: str  # where the user wrote it
 
 
-Entries = dict[str, Entry]
+type Entries = dict[str, Entry]
 
 
 def from_options(values: Mapping[str, Any]) -> Entries:
@@ -135,11 +131,11 @@ def read_record(path: Path) -> Recorded | None:
         values = {"command": result["command"], "input": [one["path"] for one in inputs], **result["settings"]}
         members = [entries(member["settings"]) for member in result.get("videos", result.get("points", ()))]
         return Recorded(entries(values), members, inputs[0].get("xxh128"))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return None
 
 
-def settle(schema: type[Schema], entries: Entries, unused: Collection[str] = ()) -> Schema:
+def settle[Schema: Settings](schema: type[Schema], entries: Entries, unused: Collection[str] = ()) -> Schema:
     """Check the entries. Keys in `unused` belong to other commands, and pass unread unless `schema` has them."""
     known = schema.model_fields
     for name, entry in entries.items():

@@ -1,7 +1,5 @@
 """The types of settings. Each reads the same text from an option and from YAML, and writes it back alike."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import re

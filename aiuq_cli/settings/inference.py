@@ -1,7 +1,5 @@
 """The settings of `aiuq sample` and `aiuq calibrate`."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Any, Self
 

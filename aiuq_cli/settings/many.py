@@ -1,7 +1,5 @@
 """The settings of the commands that take many videos."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """Every setting of an analysis. A field here is a YAML key, an option of the same name, and a line of help."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator

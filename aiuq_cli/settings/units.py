@@ -1,7 +1,5 @@
 """Quantities as people and files spell them, converted to µm, s, K and Pa·s."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """What a camera records of a scene, frame by frame."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

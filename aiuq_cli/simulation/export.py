@@ -1,7 +1,5 @@
 """A simulation on disk: an ImageJ TIFF, NAME.truth.json and NAME.trajectories.csv."""
 
-from __future__ import annotations
-
 import math
 import shutil
 from collections.abc import Callable, Iterator
@@ -25,7 +23,7 @@ def _is_ours(path: Path) -> bool:
     try:
         with tifffile.TiffFile(path) as file:
             return file.pages.first.software == SOFTWARE
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -1,7 +1,5 @@
 """Particle paths with exact covariances. Positions are x + iy in pixels, and times are in frames."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

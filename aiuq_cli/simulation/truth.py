@@ -1,7 +1,5 @@
 """The model of a scene, with its values in pixels and frames."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

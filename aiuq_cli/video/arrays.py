@@ -1,7 +1,5 @@
 """Arrays in memory, in .npy files and in HDF5 datasets. Their axes may stand in any order."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The scale of a video: the user's options first, then what the file says if it is believable."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

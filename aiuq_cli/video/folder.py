@@ -1,7 +1,5 @@
 """Folders and globs of image files, one frame a file."""
 
-from __future__ import annotations
-
 import glob
 import re
 from collections import defaultdict

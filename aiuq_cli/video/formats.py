@@ -1,7 +1,5 @@
 """Which reader opens which file. A new format is a module with a `Reader`, and a row here."""
 
-from __future__ import annotations
-
 import importlib
 import shlex
 import sys
@@ -31,7 +29,7 @@ FORMATS = (
     Format("NumPy", (".npy",), "arrays", "open_npy"),
     Format("HDF5", (".h5", ".hdf5", ".hdf", ".nxs"), "arrays", "open_hdf5"),
     Format("ND2", (".nd2",), "nikon", "open_nd2", "nd2"),
-    Format("CZI", (".czi",), "zeiss", "open_czi", "pylibCZIrw"),
+    Format("CZI", (".czi",), "zeiss", "open_czi", "czifile"),
     Format("LIF", (".lif",), "leica", "open_lif", "liffile"),
     Format("movie", (".avi", ".mp4", ".mov", ".m4v", ".mkv"), "movie", "open_movie", "av"),
 )
@@ -47,7 +45,7 @@ def reading(path: Path) -> Iterator[None]:
     """Decoders raise almost anything on a damaged file. Here all of it becomes one short error."""
     try:
         yield
-    except (AiuqError, MemoryError):
+    except AiuqError, MemoryError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error

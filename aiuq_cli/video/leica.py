@@ -1,7 +1,5 @@
 """Leica LIF, through liffile."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """AVI, MP4, MOV and MKV, through PyAV. The container's frame rate is a playback rate, not a calibration."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path

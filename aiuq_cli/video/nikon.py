@@ -1,7 +1,5 @@
 """Nikon ND2, through nd2."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack

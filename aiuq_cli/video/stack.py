@@ -1,13 +1,11 @@
 """What every reader returns: planes along labelled axes, and what the file says about their scale."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,8 +17,7 @@ MAX_FRAME_PIXELS = 8192**2
 MAX_PLANES = 20_000_000  # over all axes
 UNLABELLED = "Q"
 
-Image = TypeVar("Image")
-Planes = Callable[[Sequence[int]], Iterable[Array]]
+type Planes = Callable[[Sequence[int]], Iterable[Array]]
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ def given_axes(path: Path, selection: Selection, sizes: Sequence[int]) -> str | 
     return labels
 
 
-def choose_image(
+def choose_image[Image](
     path: Path, images: Mapping[str, Image], axes: Callable[[Image], str], wanted: str | None
 ) -> tuple[str, Image]:
     """The image that the user named or numbered, or the only one."""

@@ -1,7 +1,5 @@
 """TIFF in its dialects. tifffile reads a cut-off file without complaint, so whole planes are counted here."""
 
-from __future__ import annotations
-
 import json
 import logging
 import math
@@ -122,7 +120,7 @@ def _layout(path: Path, file: tifffile.TiffFile, selection: Selection) -> _Layou
         return _page_by_page(path)
     with _logged_errors() as errors:
         try:
-            series = file.series
+            series = list(file.series)  # it is lazy, and logs its errors only as it is walked
         except Exception:  # as in _readable_pages
             return _page_by_page(path)
     if _is_unsound(series, bool(errors), declared * key.size):

@@ -1,7 +1,5 @@
 """The calibration that a TIFF states: OME's, else ImageJ's, else its resolution tags."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import replace

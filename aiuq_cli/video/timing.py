@@ -1,7 +1,5 @@
 """The frame interval and the gaps that a run of time stamps shows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The load stage: one run of grey frames chosen from a stack, with its calibration."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager

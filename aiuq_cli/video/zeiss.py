@@ -1,58 +1,61 @@
-"""Zeiss CZI, through Zeiss's pylibCZIrw."""
+"""Zeiss CZI, through czifile."""
 
-from __future__ import annotations
-
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from xml.etree import ElementTree
 
+import czifile
 import numpy as np
-from pylibCZIrw import czi
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.schema import Selection
-from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, check_size, choose_image
-
-
-def _stated(root: ElementTree.Element, where: str, factor: float) -> float | None:
-    text = root.findtext(f"Metadata/{where}")
-    return float(text) * factor if text else None
+from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, check_size, choose_image, describe_axes
 
 
 def open_czi(path: Path, selection: Selection, resources: ExitStack) -> Stack:
     """Scenes are stage positions, and may differ in size, so each is an image of its own."""
-    file = resources.enter_context(czi.open_czi(str(path)))
-    scenes = {str(number): (number, box) for number, box in file.scenes_bounding_rectangle.items()}
+    file = resources.enter_context(czifile.CziFile(path, squeeze=False))
+    file.set_lock(True)
+    scenes = {str(number): scene for number, scene in file.scenes.items()}
     wanted = selection.image if selection.position is None else str(selection.position)
-    name, (scene, box) = choose_image(
-        path, scenes or {"0": (None, file.total_bounding_rectangle)}, lambda item: f"Y{item[1].h} X{item[1].w}", wanted
-    )
-    spans = {label: range(*span) for label, span in file.total_bounding_box.items() if label not in "XYS"}
-    sizes = [len(span) for span in spans.values()]
-    check_size(path, (box.h, box.w), int(np.prod(sizes, dtype=object)))
+    name, image = choose_image(path, scenes, lambda scene: describe_axes(scene.sizes.items()), wanted)
+    stored = zip(image.dims, image.start, image.shape, strict=True)
+    spans = {label: range(start, start + size) for label, start, size in stored if label not in "YXS"}
+    sizes, colours = [len(span) for span in spans.values()], image.sizes.get("S", 1)
+    shape = (image.sizes["Y"], image.sizes["X"], colours)[: 3 if colours > 1 else 2]
+    check_size(path, shape, math.prod(sizes))
+
+    blocks = defaultdict(list)  # czifile would search its whole directory for each plane
+    for entry in image.directory_entries:
+        start = dict(zip(entry.dims, entry.start, strict=True))
+        blocks[np.ravel_multi_index([start[label] - span.start for label, span in spans.items()], sizes)].append(entry)
 
     def planes(indices: Sequence[int]) -> Iterator[Array]:
         for index in indices:
-            place = zip(spans.items(), np.unravel_index(index, sizes), strict=True)
-            pixels = file.read(roi=box, plane={label: span[at] for (label, span), at in place}, scene=scene)
-            yield pixels[..., 0] if pixels.shape[-1] == 1 else pixels[..., ::-1]  # stored as blue, green, red
+            plane = czifile.CziImage(file, tuple(blocks[np.intp(index)]), squeeze=False, roi=image.bbox)
+            yield plane.asarray(maxworkers=1).reshape(shape)
 
     def metadata(indices: Array) -> Metadata:
-        root, dimensions = ElementTree.fromstring(file.raw_metadata), "Information/Image/Dimensions"
-        places = dict(zip(spans, np.unravel_index(indices, sizes), strict=True))
-        offsets = np.array(root.findtext(f"Metadata/{dimensions}/T/Positions/List/Offsets", "").split(), float)
+        places = {
+            label: spans[label].start + at for label, at in zip(spans, np.unravel_index(indices, sizes), strict=True)
+        }
+        stamps, channels = file.timestamps, list(image.channels.values())
+        channel = channels[number] if (number := places.get("C", [0])[0]) < len(channels) else {}
+        width, height = image.mpp or (None, None)
+        times = places.get("T", 0 * indices)
         return Metadata(
             "CZI metadata",
-            _stated(root, "Scaling/Items/Distance[@Id='X']/Value", 1e6),
-            _stated(root, "Scaling/Items/Distance[@Id='Y']/Value", 1e6),
-            _stated(root, f"{dimensions}/T/Positions/Interval/Increment", 1),
-            _stated(root, f"{dimensions}/Channels/Channel[{places['C'][0] + 1}]/ExposureTime", 1e-9),
-            stamps_s=offsets[places["T"]] if len(offsets) >= len(spans["T"]) else None,
+            width,
+            height,
+            interval_s=image.coord_scales.get("T"),
+            exposure_s=channel.get("ExposureTime", 0) * 1e-9 or None,
+            stamps_s=stamps[times] if stamps is not None and len(stamps) > times.max() else None,
         )
 
-    first = next(planes([0]))
     axes = tuple((label if label in "TZC" else UNLABELLED, len(span)) for label, span in spans.items())
+    whole = np.isin(np.arange(math.prod(sizes)), list(blocks))
     return Stack(
-        "CZI", axes, first.shape, first.dtype, planes, (path,), metadata, image=name if len(scenes) > 1 else None
+        "CZI", axes, shape, image.dtype, planes, (path,), metadata, whole, image=name if len(scenes) > 1 else None
     )

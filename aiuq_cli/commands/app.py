@@ -1,0 +1,77 @@
+"""The command line. Only the command that is asked for is imported."""
+
+import importlib
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from aiuq_cli import __version__
+from aiuq_cli.errors import AiuqError
+from aiuq_cli.report.text import printable
+
+COMMANDS = {
+    "fit": "Estimate how the particles in a video move, with intervals.",
+    "run": "Run a YAML config, or rerun a stored result.",
+    "simulate": "Write a synthetic video, with its truth beside it.",
+    "info": "Show a video's axes, its calibration and where that came from.",
+    "compare": "Rank the models on one video.",
+    "ddm": "Export the classical structure function, ISF and rates.",
+    "series": "Follow the parameters over time, and find the gel point.",
+    "sample": "Sample the posterior of a model of a video.",
+    "calibrate": "Fit a formula, an ODE system or a Python function to a table.",
+    "decompose": "Find latent factors, oscillations and forecasts in a video or a table.",
+    "batch": "Fit many videos into one summary.csv.",
+    "report": "Write a stored result as one HTML page.",
+    "cache": "List, verify or prune the cache.",
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"aiuq {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """How particles move, with honest error bars, from a microscopy video."""
+
+
+def _command(arguments: Sequence[str]) -> Callable[..., None]:
+    module = importlib.import_module(f"aiuq_cli.commands.{arguments[0]}")
+    return module.command_for(arguments[1:]) if arguments[0] == "run" else module.command
+
+
+def make_app(arguments: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_top)
+    for name, summary in COMMANDS.items():
+        command = _command(arguments) if name in arguments[:1] else lambda: None
+        app.command(name, short_help=summary, help=f"{summary}\n\n{command.__doc__ or ''}")(command)
+    return app
+
+
+def _joined_range(arguments: list[str]) -> list[str]:
+    """`--q-range 0.5 4/um` is one value."""
+    for place, (flag, low, high) in enumerate(zip(arguments, arguments[1:], arguments[2:], strict=False)):
+        if flag == "--q-range" and all(re.fullmatch(r"[\d.]+ ?(/\w+)?", end) for end in (low, high)):
+            return [*arguments[: place + 1], f"{low}:{high}", *arguments[place + 3 :]]
+    return arguments
+
+
+def run(words: list[str]) -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    arguments = _joined_range(words)
+    try:
+        make_app(arguments)(arguments, prog_name="aiuq")
+    except AiuqError as error:
+        print(f"aiuq: {printable(error)}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except MemoryError:
+        sys.exit("aiuq: Out of memory. Set --memory, or use less of the video with --roi, --bin or --frames.")
+    except OSError as error:
+        sys.exit(f"aiuq: {printable(error)}")
