@@ -3,14 +3,17 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint validate reproduce bench samples
+.PHONY: run test test-long lint validate reproduce bench samples
 
 run: $(READY)  ## Fit a sample video
 	$(BIN)/aiuq fit sample_data/gel.tif --model fbm
 
 test: $(READY)  ## Run the tests
 	$(BIN)/python -m compileall -q aiuq_cli
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not long"
+
+test-long: $(READY)  ## Run the long statistical tests
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m long
 
 lint: $(READY)  ## Check style and types
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """How particles move, with honest error bars, from a microscopy video."""
 
-from aiuq_cli.errors import AiuqError, FitError, InputError, UsageError
+from aiuq_cli.support.errors import AiuqError, FitError, InputError, UsageError
 
 TYPE_CHECKING = False  # typing is slow to import, and Ctrl-C is not handled yet
 if TYPE_CHECKING:

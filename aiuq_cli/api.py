@@ -17,11 +17,12 @@ from aiuq_cli.pipeline import store
 from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.report.publishing import publish
 from aiuq_cli.report.terminal import result_lines
+from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.config import Entry, settle
 from aiuq_cli.settings.inference import CalibrateSettings, SampleSettings
 from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.scene import Scene
-from aiuq_cli.settings.schema import CompareSettings, FitSettings, Output, Settings
+from aiuq_cli.settings.schema import CompareSettings, FitSettings, Output
 from aiuq_cli.simulation.camera import Simulation
 
 type Source = str | os.PathLike[str] | Array

@@ -13,10 +13,10 @@ import numpy as np
 import tifffile
 
 import aiuq_cli as aiuq
-from aiuq_cli.machine import available_cores
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.pipeline.load import blocks
-from aiuq_cli.settings.schema import VideoSettings
+from aiuq_cli.settings.video import VideoSettings
+from aiuq_cli.support.machine import available_cores
 from aiuq_cli.video.video import open_video
 
 from markdown_rows import heading, show

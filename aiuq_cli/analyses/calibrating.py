@@ -11,18 +11,18 @@ from aiuq_cli.analyses.calibration_setup import SHOWN_ROWS, Setup
 from aiuq_cli.analyses.chains import chains_netcdf, sampler_of, sampling_record
 from aiuq_cli.analyses.summary import plain
 from aiuq_cli.analyses.tabulated import Data, Tabulated, forward_of, tabulate
-from aiuq_cli.calibration.bands import Linearised, Sampled
-from aiuq_cli.calibration.imperfect import Imperfect, fit_in_two_steps, fit_jointly, sample_imperfect
-from aiuq_cli.calibration.posterior import Prior, sample_posterior
-from aiuq_cli.calibration.sensitivity import global_sensitivity
-from aiuq_cli.calibration.study import Estimate, fit_least_squares, spread_over
-from aiuq_cli.files import columns_csv
-from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import Bounds, central
 from aiuq_cli.pipeline.record import Progress, Record, file_identity, stamped
 from aiuq_cli.pipeline.store import CHAINS, band_columns
+from aiuq_cli.regression.bands import Linearised, Sampled
+from aiuq_cli.regression.imperfect import Imperfect, fit_in_two_steps, fit_jointly, sample_imperfect
+from aiuq_cli.regression.posterior import Prior, sample_posterior
+from aiuq_cli.regression.sensitivity import global_sensitivity
+from aiuq_cli.regression.study import Estimate, fit_least_squares, spread_over
 from aiuq_cli.settings.inference import CalibrateSettings, Discrepant, Regression, Sampling
+from aiuq_cli.support.files import columns_csv
+from aiuq_cli.support.notices import Notice
 
 QUICK_ROWS = 5000
 SOBOL_POINTS = 2048

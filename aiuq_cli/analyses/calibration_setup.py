@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from aiuq_cli.analyses.tabulated import Tabulated
-from aiuq_cli.calibration.bands import Target
-from aiuq_cli.calibration.discrepancy import Layout
-from aiuq_cli.calibration.emulator import Emulator
-from aiuq_cli.calibration.forward import Columns, Forward
-from aiuq_cli.calibration.imperfect import Search
-from aiuq_cli.calibration.sensitivity import design
-from aiuq_cli.calibration.study import Response, Study, spread_over
-from aiuq_cli.errors import FitError, InputError, UsageError
-from aiuq_cli.formula import parse_formula
+from aiuq_cli.models.formula import parse_formula
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.regression.bands import Target
+from aiuq_cli.regression.discrepancy import Layout
+from aiuq_cli.regression.emulator import Emulator
+from aiuq_cli.regression.forward import Columns, Forward
+from aiuq_cli.regression.imperfect import Search
+from aiuq_cli.regression.sensitivity import design
+from aiuq_cli.regression.study import Response, Study, spread_over
 from aiuq_cli.settings.inference import CalibrateSettings
+from aiuq_cli.support.errors import FitError, InputError, UsageError
 
 GRID = 200  # points of a prediction along one input
 SHOWN_ROWS = 2000

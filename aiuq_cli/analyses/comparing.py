@@ -4,17 +4,21 @@ import contextlib
 
 import numpy as np
 
-from aiuq_cli.analyses.fitting import DefaultFit, Fitted, describe
+from aiuq_cli.analyses.fitting import describe
 from aiuq_cli.analyses.summary import plain
-from aiuq_cli.errors import FitError
 from aiuq_cli.models.catalogue import MODELS
-from aiuq_cli.pipeline.record import Record, result_record
+from aiuq_cli.pipeline.estimation import DefaultFit, Fitted
+from aiuq_cli.pipeline.provenance import result_record
+from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
-from aiuq_cli.scattering.comparison import evidence
-from aiuq_cli.scattering.fit import Fit, effective_particles, fit_like
-from aiuq_cli.scattering.rings import SEGMENT
-from aiuq_cli.scattering.survey import Following
-from aiuq_cli.settings.schema import Candidates, CompareSettings, FitSettings, Method, Scales, Selection
+from aiuq_cli.scattering.estimate.comparison import evidence
+from aiuq_cli.scattering.estimate.fit import Fit, effective_particles, fit_like
+from aiuq_cli.scattering.likelihood.rings import SEGMENT
+from aiuq_cli.scattering.recording.survey import Following
+from aiuq_cli.settings.estimation import Candidates, Method
+from aiuq_cli.settings.schema import CompareSettings, FitSettings
+from aiuq_cli.settings.video import Scales, Selection
+from aiuq_cli.support.errors import FitError
 
 TRAINING = 0.75  # the share of the video from which the rest is predicted
 

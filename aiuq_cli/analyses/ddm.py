@@ -5,15 +5,18 @@ import io
 import numpy as np
 
 from aiuq_cli.analyses.summary import plain
-from aiuq_cli.files import columns_csv
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline.hdf5 import arrays_hdf5
-from aiuq_cli.pipeline.record import Record, result_record
+from aiuq_cli.pipeline.provenance import result_record
+from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
-from aiuq_cli.scattering.classical import fit_each_ring, structure_function
-from aiuq_cli.scattering.survey import Following
-from aiuq_cli.settings.schema import Classical, DdmSettings, Method, Scales, Selection
+from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_function
+from aiuq_cli.scattering.recording.survey import Following
+from aiuq_cli.settings.estimation import Method
+from aiuq_cli.settings.schema import Classical, DdmSettings
+from aiuq_cli.settings.video import Scales, Selection
+from aiuq_cli.support.files import columns_csv
 
 
 def _matrix_csv(corner: str, q: Array, lags: Array, values: Array) -> bytes:

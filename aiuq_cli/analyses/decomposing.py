@@ -9,20 +9,22 @@ import numpy as np
 
 from aiuq_cli.analyses.observed import MIN_ROWS, Observed, observe_table, observe_video
 from aiuq_cli.analyses.summary import plain
-from aiuq_cli.errors import FitError, InputError, UsageError
 from aiuq_cli.latent import dmd, gppca
 from aiuq_cli.latent.reduction import KEPT, MAX_GRAM, Components, Strips, choose_rank, principal_components
-from aiuq_cli.machine import available_cores
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.kernels import ORDERS
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.numerics.uncertainty import variances as row_variances
 from aiuq_cli.pipeline.hdf5 import arrays_hdf5
-from aiuq_cli.pipeline.record import Progress, Record, file_identity, result_record, stamped
+from aiuq_cli.pipeline.provenance import result_record
+from aiuq_cli.pipeline.record import Progress, Record, file_identity, stamped
 from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.pipeline.store import DECOMPOSITION
 from aiuq_cli.settings.latent import DecomposeSettings, Latent
-from aiuq_cli.settings.schema import AnalysisSettings, Scales, Selection
+from aiuq_cli.settings.schema import AnalysisSettings
+from aiuq_cli.settings.video import Scales, Selection
+from aiuq_cli.support.errors import FitError, InputError, UsageError
+from aiuq_cli.support.machine import available_cores
 
 MAX_DISTINCT = 40  # factors
 MAX_FORECAST_VALUES = 200_000_000

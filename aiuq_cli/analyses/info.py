@@ -3,11 +3,11 @@
 import math
 from pathlib import Path
 
-from aiuq_cli.machine import available_cores
 from aiuq_cli.pipeline.memory import BYTES_PER_VALUE, job_bytes
 from aiuq_cli.pipeline.record import FORMAT_VERSION, Record
-from aiuq_cli.scattering.spectrum import MAX_VALUES
+from aiuq_cli.scattering.modes.spectrum import MAX_VALUES
 from aiuq_cli.settings.schema import AnalysisSettings
+from aiuq_cli.support.machine import available_cores
 from aiuq_cli.video.video import open_video, stored_axes
 
 

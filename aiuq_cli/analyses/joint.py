@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from aiuq_cli.analyses.fitting import DefaultFit, Outcome, describe, make_model
+from aiuq_cli.analyses.fitting import describe
 from aiuq_cli.analyses.material import require_calibration
 from aiuq_cli.analyses.summary import plain
-from aiuq_cli.errors import UsageError
-from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import variances
-from aiuq_cli.pipeline.record import FIT_STAGES, Progress, Record, stamped, video_identity, video_notices
+from aiuq_cli.pipeline.estimation import DefaultFit, Outcome, make_model
+from aiuq_cli.pipeline.provenance import video_identity, video_notices
+from aiuq_cli.pipeline.record import FIT_STAGES, Progress, Record, stamped
 from aiuq_cli.pipeline.stages import opened
-from aiuq_cli.scattering.diagnostics import SURPRISE
-from aiuq_cli.scattering.joint import Member, fit_members
+from aiuq_cli.scattering.estimate.diagnostics import SURPRISE
+from aiuq_cli.scattering.estimate.joint import Member, fit_members
 from aiuq_cli.settings.schema import RECORDED, FitSettings
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.notices import Notice
 
 
 def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Progress | None = None) -> Record:

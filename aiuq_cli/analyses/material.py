@@ -4,15 +4,15 @@ from statistics import NormalDist
 
 import numpy as np
 
-from aiuq_cli import rheology
 from aiuq_cli.analyses.summary import Summary, exponentiated, plain
-from aiuq_cli.errors import UsageError
-from aiuq_cli.notices import Notice
+from aiuq_cli.material import rheology
+from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import Bounds
 from aiuq_cli.pipeline.record import Record
-from aiuq_cli.scattering.scale import Scale
-from aiuq_cli.settings.schema import Material
+from aiuq_cli.settings.estimation import Material
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.notices import Notice
 
 PER_DECADE = 8  # frequencies
 LOG_M2_PER_UM2 = np.log(1e-12)

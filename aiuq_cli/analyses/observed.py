@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from aiuq_cli.errors import InputError
-from aiuq_cli.machine import available_memory
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.pipeline import load
 from aiuq_cli.pipeline.stages import Pipeline
-from aiuq_cli.scattering.spectrum import Block
+from aiuq_cli.scattering.modes.spectrum import Block
 from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.units import TIMES_S, unit_factor
-from aiuq_cli.tables import Row, is_number, read_table, split_unit, usual_width
+from aiuq_cli.support.errors import InputError
+from aiuq_cli.support.machine import available_memory
+from aiuq_cli.tables.reading import Row, is_number, read_table, split_unit, usual_width
 from aiuq_cli.video.formats import reading
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")

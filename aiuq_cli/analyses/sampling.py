@@ -6,16 +6,18 @@ from functools import partial
 import numpy as np
 
 from aiuq_cli.analyses.chains import chains_netcdf, sampler_of, sampling_record
-from aiuq_cli.analyses.fitting import DefaultFit, describe, make_model
+from aiuq_cli.analyses.fitting import describe
 from aiuq_cli.analyses.material import require_calibration
 from aiuq_cli.analyses.summary import plain
 from aiuq_cli.numerics.surrogate import polynomial_surrogate
 from aiuq_cli.numerics.uncertainty import SampledUncertainty
-from aiuq_cli.pipeline.record import Record, packed_thumbnail, result_record
+from aiuq_cli.pipeline.estimation import DefaultFit, make_model
+from aiuq_cli.pipeline.provenance import packed_thumbnail, result_record
+from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.pipeline.store import CHAINS
-from aiuq_cli.scattering.intervals import SandwichUncertainty
-from aiuq_cli.scattering.posterior import AdjustedPosterior
+from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
+from aiuq_cli.scattering.estimate.posterior import AdjustedPosterior
 from aiuq_cli.settings.inference import SampleSettings, Sampling
 from aiuq_cli.settings.schema import RECORDED
 

@@ -8,8 +8,6 @@ import numpy as np
 
 from aiuq_cli.analyses.fitting import fit_video
 from aiuq_cli.analyses.summary import plain
-from aiuq_cli.errors import FitError, InputError, UsageError
-from aiuq_cli.files import absolute, csv_bytes
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.pipeline.record import Progress, Record, stamped
@@ -18,6 +16,8 @@ from aiuq_cli.pipeline.store import ENDS
 from aiuq_cli.settings.fields import FrameRange
 from aiuq_cli.settings.many import Series, SeriesSettings
 from aiuq_cli.settings.schema import RECORDED, FitSettings
+from aiuq_cli.support.errors import FitError, InputError, UsageError
+from aiuq_cli.support.files import absolute, csv_bytes
 from aiuq_cli.video.video import open_video
 
 GEL_MODELS = {"logistic": "ou", "superposition": "free"}
@@ -79,7 +79,7 @@ def _curve(result: Record) -> tuple[Array, Array, Array]:
 
 
 def _gel_point(method: str, fits: Sequence[tuple[float, Record]], level: float, unit: str) -> Record:
-    from aiuq_cli import gelation
+    from aiuq_cli.material import gelation
 
     if method == "logistic":  # a fluid's trap has no end, and its rho is 1
         rhos = [(time, fit["parameters"]["rho"]) for time, fit in fits]

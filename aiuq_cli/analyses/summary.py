@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from aiuq_cli.models.model import Model
-from aiuq_cli.notices import Notice
+from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import Bounds, Uncertainty
 from aiuq_cli.pipeline.record import Record
-from aiuq_cli.scattering.scale import Scale
+from aiuq_cli.support.notices import Notice
 
 EVERY_LAG = 100  # the MSD is given at every lag up to this, and then at lags that grow by 5 %
 SUPPORTED = 0.25  # the largest half-width of log MSD at a lag that the data support

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from aiuq_cli.calibration.forward import Forward, Ode
-from aiuq_cli.errors import InputError, UsageError
-from aiuq_cli.formula import expression_of, is_python, parse_formula
-from aiuq_cli.notices import Notice
+from aiuq_cli.models.formula import expression_of, is_python, parse_formula
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.fields import nearest
+from aiuq_cli.regression.forward import Forward, Ode
 from aiuq_cli.settings.inference import CalibrateSettings
-from aiuq_cli.tables import Row, Table, is_named, read_table, split_unit, usual_width
+from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.notices import Notice
+from aiuq_cli.support.spelling import nearest
+from aiuq_cli.tables.reading import Row, Table, is_named, read_table, split_unit, usual_width
 
 type Data = Path | Mapping[str, Array]
 

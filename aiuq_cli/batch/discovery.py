@@ -8,9 +8,9 @@ from pathlib import Path
 
 import tifffile
 
-from aiuq_cli.errors import InputError
-from aiuq_cli.files import absolute
 from aiuq_cli.pipeline.store import SUFFIX
+from aiuq_cli.support.errors import InputError
+from aiuq_cli.support.files import absolute
 from aiuq_cli.video.folder import TIFF_SUFFIXES, holds_one_frame, sequences
 from aiuq_cli.video.formats import BY_SUFFIX, is_glob
 from aiuq_cli.video.video import MIN_FRAMES

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from aiuq_cli.batch.discovery import find_videos
 from aiuq_cli.batch.sheet import SheetRow, read_sheet
-from aiuq_cli.errors import InputError, UsageError
 from aiuq_cli.pipeline.cache import Cache
 from aiuq_cli.pipeline.store import settings_label
 from aiuq_cli.settings.config import Entries, Entry, read_config, settle, without_python
 from aiuq_cli.settings.fields import listed
 from aiuq_cli.settings.keys import ANALYSIS_KEYS, PER_VIDEO_KEYS
 from aiuq_cli.settings.many import BatchSettings
-from aiuq_cli.settings.schema import RECORDED, FitSettings, VideoSettings
+from aiuq_cli.settings.schema import RECORDED, FitSettings
+from aiuq_cli.settings.video import VideoSettings
+from aiuq_cli.support.errors import InputError, UsageError
 
 FOLDER_CONFIGS = ("aiuq.yaml", "aiuq.yml")
 

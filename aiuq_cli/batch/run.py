@@ -23,10 +23,10 @@ from aiuq_cli.batch.work import (
     run_job,
 )
 from aiuq_cli.batch.workers import run_all
-from aiuq_cli.files import json_bytes, write_file
-from aiuq_cli.machine import available_cores, available_memory
 from aiuq_cli.pipeline.record import Record, stamped
 from aiuq_cli.settings.many import BatchSettings
+from aiuq_cli.support.files import json_bytes, write_file
+from aiuq_cli.support.machine import available_cores, available_memory
 
 LONGEST_WAIT_S = 2.0  # for a file to settle
 BYTES_PER_JOB = 1e9  # enough for a video of any usual size

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from aiuq_cli.errors import InputError
-from aiuq_cli.files import absolute
 from aiuq_cli.pipeline.store import input_name
 from aiuq_cli.settings.config import Entries, Entry, without_python
 from aiuq_cli.settings.keys import PER_VIDEO_KEYS
-from aiuq_cli.tables import BLANKS, column_key, read_table, split_unit
+from aiuq_cli.support.errors import InputError
+from aiuq_cli.support.files import absolute
+from aiuq_cli.tables.reading import BLANKS, column_key, read_table, split_unit
 
 VIDEO_COLUMNS = ("video", "file", "filename", "path", "input", "movie")
 ALIASES = {

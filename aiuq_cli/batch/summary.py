@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from aiuq_cli.batch.work import Row
-from aiuq_cli.files import csv_bytes
+from aiuq_cli.support.files import csv_bytes
 
 FIELDS = {"estimate": "", "lower": "_lower", "upper": "_upper", "unit": "_unit"}
 

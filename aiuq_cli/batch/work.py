@@ -9,13 +9,13 @@ from typing import Any
 
 from aiuq_cli import __version__
 from aiuq_cli.batch.plan import Job
-from aiuq_cli.errors import AiuqError
-from aiuq_cli.files import json_bytes, write_file
-from aiuq_cli.formula import is_python
+from aiuq_cli.models.formula import is_python
 from aiuq_cli.pipeline.identity import digest_of, stamp_of
 from aiuq_cli.pipeline.store import RESULT, settings_label
 from aiuq_cli.report.publishing import publish
 from aiuq_cli.settings.schema import RECORDED, FitSettings
+from aiuq_cli.support.errors import AiuqError
+from aiuq_cli.support.files import json_bytes, write_file
 
 LEDGER = ".ledger"
 OK, FAILED, WAITING = "ok", "failed", "waiting"

@@ -11,9 +11,9 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from aiuq_cli.errors import AiuqError, UsageError
-from aiuq_cli.settings.fields import nearest
 from aiuq_cli.settings.many import BatchSettings
+from aiuq_cli.support.errors import AiuqError, UsageError
+from aiuq_cli.support.spelling import nearest
 
 type Done[Item, Result] = Iterator[tuple[Item, Result | None]]  # in any order; None where the worker died
 

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from aiuq_cli import __version__
-from aiuq_cli.errors import AiuqError
 from aiuq_cli.report.text import printable
+from aiuq_cli.support.errors import AiuqError
 
 COMMANDS = {
     "fit": "Estimate how the particles in a video move, with intervals.",

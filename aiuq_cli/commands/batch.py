@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from aiuq_cli.commands.options import Call, with_settings
-from aiuq_cli.errors import BatchError, UsageError
 from aiuq_cli.report.text import printable, table
 from aiuq_cli.settings.many import BatchOptions, BatchSettings
+from aiuq_cli.support.errors import BatchError, UsageError
 
 DEFAULT_OUT = "batch.aiuq"
 SHOWN_FAILURES = 20

@@ -1,6 +1,6 @@
 from aiuq_cli.commands.options import Call, VideoPath, with_settings
-from aiuq_cli.files import csv_bytes
 from aiuq_cli.settings.schema import CompareSettings
+from aiuq_cli.support.files import csv_bytes
 
 COLUMNS = ("model", "bic", "aic", "effective_parameters", "prediction_error")
 

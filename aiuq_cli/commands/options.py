@@ -11,10 +11,11 @@ from typing import Annotated, Any, get_origin, get_type_hints
 
 import typer
 
-from aiuq_cli.files import json_bytes
+from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.config import Entries, from_options, read_config, settle
 from aiuq_cli.settings.keys import ANALYSIS_KEYS
-from aiuq_cli.settings.schema import Output, Settings
+from aiuq_cli.settings.schema import Output
+from aiuq_cli.support.files import json_bytes
 
 type Record = dict[str, Any]
 VideoPath = Annotated[Path, typer.Argument(metavar="VIDEO", help="A video file, a folder of frames, or a quoted glob.")]

@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 from aiuq_cli.commands.options import Call, with_settings
-from aiuq_cli.errors import InputError
 from aiuq_cli.report.text import printable
 from aiuq_cli.settings.schema import ReportSettings
+from aiuq_cli.support.errors import InputError
 
 
 @with_settings(ReportSettings, config=False)

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import typer
 
 from aiuq_cli.commands.options import Call, with_settings
-from aiuq_cli.errors import UsageError
 from aiuq_cli.settings.config import Recorded, read_config, read_record, settle
 from aiuq_cli.settings.fields import listed
 from aiuq_cli.settings.many import BatchOptions, BatchSettings
 from aiuq_cli.settings.run import Run
 from aiuq_cli.settings.schema import Caching, FitSettings, Output
+from aiuq_cli.support.errors import UsageError
 
 
 def _is_batch(paths: list[Path], call: Call[Any]) -> bool:

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from aiuq_cli.commands.options import Call, with_settings
-from aiuq_cli.errors import FitError, UsageError
 from aiuq_cli.settings.config import Entry
 from aiuq_cli.settings.many import SeriesSettings
+from aiuq_cli.support.errors import FitError, UsageError
 
 
 @with_settings(SeriesSettings)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from aiuq_cli.errors import UsageError
 from aiuq_cli.models.model import ANGLE, Axes, Model, Parameter
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.errors import UsageError
 
 SUFFIXES = {"axes": ("_x", "_y"), "free": ("_major", "_minor")}
 

@@ -7,8 +7,8 @@ traits: `sigma2` of each, and perhaps `velocity` (x + iy) and `axial_time`.
 import math
 from typing import TYPE_CHECKING, Any
 
-from aiuq_cli.lazy import OnFirstUse
 from aiuq_cli.models.model import AREA, DIFFUSIVITY, EXPONENT, SHARE, SPEED, TIME, Derived, Kind, Model, Parameter
+from aiuq_cli.support.lazy import OnFirstUse
 
 if TYPE_CHECKING:
     import numpy as np

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from aiuq_cli.errors import UsageError
-from aiuq_cli.formula import Expression
+from aiuq_cli.models.formula import Expression
 from aiuq_cli.models.model import STEP, Kind, Model, Parameter
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.errors import UsageError
 
 REACH = 1e6  # how far a parameter with no bounds may move from its start, as a factor
 SMALL_Q = 0.05  # radians per pixel at which a model of the ISF gives its apparent MSD

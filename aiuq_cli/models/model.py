@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from aiuq_cli.lazy import OnFirstUse
+from aiuq_cli.support.lazy import OnFirstUse
 
 if TYPE_CHECKING:
     import numpy as np

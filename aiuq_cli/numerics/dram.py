@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aiuq_cli.errors import FitError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.convergence import effective_size, r_hat
+from aiuq_cli.support.errors import FitError
 
 MAX_R_HAT = 1.01
 SHRINK = 0.35  # of the second move

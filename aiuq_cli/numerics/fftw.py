@@ -6,7 +6,7 @@ A stand-in takes its place, and loads the real module if anything else in the pr
 
 import sys
 
-from aiuq_cli.lazy import OnFirstUse
+from aiuq_cli.support.lazy import OnFirstUse
 
 __all__ = ["pyfftw"]
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from aiuq_cli.files import PARTIAL, replacing
 from aiuq_cli.pipeline.identity import digest_of_stream
 from aiuq_cli.settings.schema import CachePlace, Caching
+from aiuq_cli.support.files import PARTIAL, replacing
 
 SEAL_BYTES = 16
 ABANDONED_AFTER_S = 3600  # the age past which a partial file has no living writer

@@ -7,10 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from aiuq_cli.errors import InputError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
-from aiuq_cli.scattering.spectrum import Block
+from aiuq_cli.scattering.modes.spectrum import Block
+from aiuq_cli.support.errors import InputError
 from aiuq_cli.video.video import MIN_FRAMES, Video
 
 PREVIEW_FRAMES = 32

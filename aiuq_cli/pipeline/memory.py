@@ -1,10 +1,10 @@
 """How many values of the spectrum fit in the memory budget."""
 
-from aiuq_cli.errors import UsageError
-from aiuq_cli.machine import available_memory
 from aiuq_cli.pipeline.load import PREVIEW_FRAMES
-from aiuq_cli.scattering.spectrum import MAX_VALUES
+from aiuq_cli.scattering.modes.spectrum import MAX_VALUES
 from aiuq_cli.settings.schema import AnalysisSettings
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.machine import available_memory
 from aiuq_cli.video.video import Video
 
 BASE_BYTES = 190e6  # Python, its libraries, the survey and the fit

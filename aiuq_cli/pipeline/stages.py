@@ -15,21 +15,22 @@ from typing import Any
 import numpy as np
 
 from aiuq_cli import __version__
-from aiuq_cli.errors import InputError, UsageError
-from aiuq_cli.machine import available_cores
-from aiuq_cli.notices import Notice
+from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline import load
 from aiuq_cli.pipeline.cache import Cache
 from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_files, stamp_of
 from aiuq_cli.pipeline.memory import value_budget
 from aiuq_cli.pipeline.record import Progress
-from aiuq_cli.scattering.diagnostics import frame_notices, recording_notices
-from aiuq_cli.scattering.rings import SEGMENT, Rings, reduce_rings
-from aiuq_cli.scattering.scale import Scale
-from aiuq_cli.scattering.spectrum import Framing, Spectrum, transform_video
-from aiuq_cli.scattering.survey import Following, QRange, Survey, survey
-from aiuq_cli.settings.schema import AnalysisSettings, Selection
+from aiuq_cli.scattering.estimate.diagnostics import frame_notices, recording_notices
+from aiuq_cli.scattering.likelihood.rings import SEGMENT, Rings, reduce_rings
+from aiuq_cli.scattering.modes.spectrum import Framing, Spectrum, transform_video
+from aiuq_cli.scattering.recording.survey import Following, QRange, Survey, survey
+from aiuq_cli.settings.schema import AnalysisSettings
+from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.machine import available_cores
+from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from aiuq_cli.errors import AiuqError, InputError
-from aiuq_cli.files import PARTIAL, absolute, columns_csv, json_bytes, write_file
 from aiuq_cli.pipeline.record import FORMAT_VERSION, Record
+from aiuq_cli.support.errors import AiuqError, InputError
+from aiuq_cli.support.files import PARTIAL, absolute, columns_csv, json_bytes, write_file
 
 SUFFIX = ".aiuq"
 RESULT = "result.json"

@@ -17,7 +17,7 @@ from aiuq_cli.pipeline.store import THUMBNAIL
 from aiuq_cli.report.drawing import BLUE, GREY, ORANGE, Drawn, band, error_bars, label, log_axes, new_figure, numbers
 from aiuq_cli.report.inference import calibration, chains
 from aiuq_cli.report.latent import decomposition
-from aiuq_cli.scattering.classical import Structure, fit_each_ring
+from aiuq_cli.scattering.baselines.classical import Structure, fit_each_ring
 
 type Record = dict[str, Any]
 ISF_CURVES = 5

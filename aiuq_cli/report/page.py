@@ -12,12 +12,12 @@ from urllib.parse import quote
 
 import matplotlib
 
-from aiuq_cli.files import write_file
 from aiuq_cli.report.drawing import STYLE, Drawn
 from aiuq_cli.report.figures import DRAWERS
 from aiuq_cli.report.methods import methods_paragraph
 from aiuq_cli.report.terminal import fit_facts, model_line, tables, video_line
 from aiuq_cli.report.text import pretty, printable, rounded
+from aiuq_cli.support.files import write_file
 
 type Record = dict[str, Any]
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from aiuq_cli.errors import UsageError
-from aiuq_cli.formula import is_python
-from aiuq_cli.settings.fields import nearest, plain_key
-from aiuq_cli.settings.schema import Settings
+from aiuq_cli.models.formula import is_python
+from aiuq_cli.settings.base import Settings
+from aiuq_cli.settings.fields import plain_key
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.spelling import nearest
 
 if TYPE_CHECKING:
     import yaml

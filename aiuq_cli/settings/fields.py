@@ -1,6 +1,5 @@
 """The types of settings. Each reads the same text from an option and from YAML, and writes it back alike."""
 
-import difflib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -11,18 +10,12 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from aiuq_cli.settings import units
+from aiuq_cli.support.spelling import nearest
 
 
 def option(default: Any, metavar: str, text: str) -> Any:
     """A field that is also a command-line option. An empty `metavar` makes it a flag."""
     return Field(default, title=metavar, description=text)
-
-
-def nearest(word: str, words: Iterable[str]) -> str:
-    """A sentence that offers the likeliest of `words`, or lists them."""
-    words = list(words)
-    close = difflib.get_close_matches(word, words, n=1, cutoff=0.55)
-    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(words)}."
 
 
 def plain_key(word: str) -> str:

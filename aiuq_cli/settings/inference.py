@@ -5,10 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from aiuq_cli.formula import is_python
+from aiuq_cli.models.formula import is_python
 from aiuq_cli.settings import fields as f
+from aiuq_cli.settings.base import Confidence, Settings
 from aiuq_cli.settings.fields import option
-from aiuq_cli.settings.schema import Confidence, FitSettings, Output, Settings
+from aiuq_cli.settings.schema import FitSettings, Output
 from aiuq_cli.settings.units import parse_number
 
 METHODS = ("ols", "dram", "gasp", "sgasp", "l2", "ls")

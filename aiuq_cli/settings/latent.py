@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from aiuq_cli.settings import fields as f
+from aiuq_cli.settings.base import Confidence
 from aiuq_cli.settings.fields import option
-from aiuq_cli.settings.schema import Caching, Confidence, Output, VideoSettings
+from aiuq_cli.settings.schema import Caching, Output
+from aiuq_cli.settings.video import VideoSettings
 
 
 class Latent(Confidence):

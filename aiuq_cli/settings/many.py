@@ -5,8 +5,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from aiuq_cli.settings import fields as f
+from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.fields import option
-from aiuq_cli.settings.schema import Caching, FitSettings, Output, Settings
+from aiuq_cli.settings.schema import Caching, FitSettings, Output
 
 
 class Sheet(Settings):

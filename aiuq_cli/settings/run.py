@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from aiuq_cli.settings import fields as f
-from aiuq_cli.settings.schema import Settings
+from aiuq_cli.settings.base import Settings
 
 COMMANDS = ("fit", "joint", "batch", "compare", "ddm", "series", "sample", "calibrate", "decompose")
 

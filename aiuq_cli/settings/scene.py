@@ -6,8 +6,9 @@ from pydantic import Field
 
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.settings import fields as f
+from aiuq_cli.settings.base import Settings
+from aiuq_cli.settings.estimation import Anisotropy
 from aiuq_cli.settings.fields import option
-from aiuq_cli.settings.schema import Anisotropy, Settings
 
 Share = Annotated[f.Amount, Field(le=1)]
 Side = Annotated[int, Field(ge=8, le=8192)]

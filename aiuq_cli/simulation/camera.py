@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aiuq_cli.machine import available_cores
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.motion import Paths, make_paths
 from aiuq_cli.simulation.truth import Truth, truth_of
+from aiuq_cli.support.machine import available_cores
 
 BACKGROUND = 100.0
 REACH = 5.5  # standard deviations, past which a spot is dark

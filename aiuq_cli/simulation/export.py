@@ -10,10 +10,10 @@ import numpy as np
 import tifffile
 
 from aiuq_cli import __version__
-from aiuq_cli.errors import UsageError
-from aiuq_cli.files import json_bytes, replacing, write_file
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.simulation.camera import Simulation
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.files import json_bytes, replacing, write_file
 
 SOFTWARE = "aiuq simulate"
 CLASSIC_TIFF_BYTES = 2**32 - 2**27  # past this, ImageJ's format keeps one page header only

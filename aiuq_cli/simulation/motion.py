@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aiuq_cli.errors import UsageError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.truth import Truth
+from aiuq_cli.support.errors import UsageError
 
 MAX_POSITIONS = 100_000_000
 MARGIN = 0.25  # of the frame, on each side of an open field of view

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aiuq_cli.errors import UsageError
 from aiuq_cli.models.anisotropic import anisotropic
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.models.model import Model
-from aiuq_cli.scattering.scale import Scale
-from aiuq_cli.settings.fields import nearest
+from aiuq_cli.models.scale import Scale
 from aiuq_cli.settings.scene import Scene
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.spelling import nearest
 
 FLOW = ("velocity_x", "velocity_y")
 

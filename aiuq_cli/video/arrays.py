@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from aiuq_cli.errors import InputError, UsageError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.errors import InputError, UsageError
 from aiuq_cli.video.stack import Metadata, Stack, check_size, choose_image, given_axes, raw_planes
 
 CHUNK_CACHE_BYTES = 128 * 2**20  # holds the chunks under a frame when they span many frames

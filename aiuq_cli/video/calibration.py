@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aiuq_cli.errors import UsageError
-from aiuq_cli.notices import Notice
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Scales
 from aiuq_cli.settings.units import INTERVAL
+from aiuq_cli.settings.video import Scales
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.stack import Metadata
 from aiuq_cli.video.timing import Timing, analyse_stamps
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from aiuq_cli.errors import InputError, UsageError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.errors import InputError, UsageError
 from aiuq_cli.video.stack import MAX_FRAME_PIXELS, Metadata, Stack, check_size
 from aiuq_cli.video.tiff_metadata import tiff_metadata
 

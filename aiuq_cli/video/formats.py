@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from aiuq_cli.errors import AiuqError, InputError
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.errors import AiuqError, InputError
 
 if TYPE_CHECKING:
     from aiuq_cli.video.stack import Reader, Stack

@@ -10,7 +10,7 @@ import liffile
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
 from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, choose_image, describe_axes
 
 LABELS = {"T": "T", "C": "C", "Z": "Z", "Y": "Z", "M": "P"}  # planes of an XZ scan are stacked along Y

@@ -7,9 +7,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from aiuq_cli.errors import InputError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.errors import InputError
 from aiuq_cli.video.stack import Metadata, Stack, check_size
 
 # Only these demuxers: FFmpeg would otherwise follow a playlist in disguise to other files and to the network.

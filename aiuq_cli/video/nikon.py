@@ -9,7 +9,7 @@ import nd2
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
 from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack
 
 

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from aiuq_cli.errors import InputError, UsageError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.errors import InputError, UsageError
 
 MAX_FRAME_PIXELS = 8192**2
 MAX_PLANES = 20_000_000  # over all axes

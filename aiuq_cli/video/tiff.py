@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 
-from aiuq_cli.errors import InputError
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.errors import InputError
 from aiuq_cli.video.stack import (
     UNLABELLED,
     Planes,

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from aiuq_cli.errors import InputError, UsageError
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.fields import FrameRange, Rectangle
-from aiuq_cli.settings.schema import Selection, VideoSettings
+from aiuq_cli.settings.video import Selection, VideoSettings
+from aiuq_cli.support.errors import InputError, UsageError
 from aiuq_cli.video.calibration import Calibration, calibrate
 from aiuq_cli.video.formats import open_stack, reading
 from aiuq_cli.video.stack import UNLABELLED, Stack, check_size, describe_axes

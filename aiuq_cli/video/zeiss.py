@@ -10,7 +10,7 @@ import czifile
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.schema import Selection
+from aiuq_cli.settings.video import Selection
 from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, check_size, choose_image, describe_axes
 
 

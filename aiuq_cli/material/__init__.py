@@ -1,0 +1,1 @@
+"""Material properties from the MSD: moduli, viscosity and the gel point."""

@@ -1,0 +1,193 @@
+"""The fit stage of each method, and what it hands to the intervals."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from aiuq_cli.models.anisotropic import anisotropic
+from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.models.custom import custom_model
+from aiuq_cli.models.formula import expression_of, is_python
+from aiuq_cli.models.free import free_model
+from aiuq_cli.models.model import Model
+from aiuq_cli.models.scale import Scale
+from aiuq_cli.numerics.uncertainty import Uncertainty
+from aiuq_cli.pipeline import details
+from aiuq_cli.pipeline.record import Record
+from aiuq_cli.pipeline.stages import Pipeline, Recipe, Reduction, Stage
+from aiuq_cli.scattering.baselines import published
+from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_function
+from aiuq_cli.scattering.estimate.diagnostics import fit_notices
+from aiuq_cli.scattering.estimate.fit import Fit, drift_is_chance, fit_rings, wander_share
+from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
+from aiuq_cli.scattering.estimate.problem import Problem
+from aiuq_cli.scattering.likelihood.rings import SEGMENT
+from aiuq_cli.scattering.recording.survey import Following
+from aiuq_cli.settings.estimation import Dynamics
+from aiuq_cli.settings.schema import FitSettings
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.notices import Notice
+
+SECTORS = 6
+
+
+def make_model(settings: Dynamics, frames: int, scale: Scale, blurred: bool, first_knot: float = 1.0) -> Model:
+    """`blurred` says that the exposure is unknown."""
+    if source := settings.msd or settings.isf:
+        model = custom_model(
+            expression_of(source), bool(settings.isf), settings.start, settings.bounds, scale.length, scale.time
+        )
+    else:
+        model = free_model(frames, first_knot, blurred) if settings.model == "free" else MODELS[settings.model]
+    return model if settings.anisotropy == "none" else anisotropic(model, settings.anisotropy)
+
+
+def _model_key(settings: Dynamics, model: Model, scale: Scale) -> object:
+    """None for Python code, which can change without any sign."""
+    source = settings.msd or settings.isf
+    if is_python(source):
+        return None
+    shape = (
+        None
+        if model.roughness is None
+        else [*model.msd(np.ones(1), dict.fromkeys(model.names, 1.0)), model.roughness.trace()]
+    )
+    return settings.record(Dynamics) | {"particles": None}, model.names, shape, scale if source else None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a method found."""
+
+    uncertainty: Uncertainty
+    notices: Iterable[Notice]
+    details: Record
+    parameters: Record = field(default_factory=dict)  # beside the model's
+
+
+@dataclass(frozen=True)
+class Fitted:
+    fit: Fit
+    follows: Following
+
+
+class DefaultFit:
+    """The default method's stages, which other commands build on."""
+
+    def __init__(self, pipeline: Pipeline, settings: FitSettings, model: Model) -> None:
+        if model.needs_no_background and settings.background != "none":
+            raise UsageError(
+                f"To the model {model.name}, an arrested particle and a speck of dirt look alike. Give --background"
+                " none if the image holds nothing but the sample."
+            )
+        self.pipeline, self.model = pipeline, model
+        self._recipe = Recipe(
+            True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1
+        )
+        self._problems: dict[Following, Problem] = {}
+        key = _model_key(settings, model, pipeline.scale)
+        key = key and (key, pipeline.video.calibration.exposure_share, pipeline.q_range)
+        self.stage: Stage[Fitted] = self.rings().then("fit", Fitted, key, self._compute)
+
+    def rings(self, **changes: Any) -> Stage[Reduction]:
+        return self.pipeline.rings(self.pipeline.framing(windowed=True), replace(self._recipe, **changes))
+
+    def problem(self, follows: Following | None = None) -> Problem:
+        follows = self.stage.value.follows if follows is None else follows
+        if follows not in self._problems:
+            reduction = self.rings(follows=follows).value
+            exposure = self.pipeline.video.calibration.exposure_share
+            self._problems[follows] = Problem(reduction.rings, reduction.survey, self.model, exposure)
+        return self._problems[follows]
+
+    def _fitted(self, follows: Following) -> Fitted:
+        problem = self.problem(follows)
+        self.pipeline.progress("fit", 0)
+        return Fitted(fit_rings(problem, self.pipeline.q_range), follows)
+
+    def _compute(self) -> Fitted:
+        """What the survey took for motion of the whole sample may prove to be that of a few persistent particles."""
+        found, problem = self._fitted(Following.WANDER), self.problem(Following.WANDER)
+        if problem.survey.wander and not wander_share(problem, found.fit):
+            found = self._fitted(Following.DRIFT)
+        return self._fitted(Following.NOTHING) if drift_is_chance(self.problem(found.follows), found.fit) else found
+
+    def outcome(self, level: float, fitted: Fitted | None = None) -> Outcome:
+        fitted = fitted or self.stage.value
+        fit, problem, scale = fitted.fit, self.problem(fitted.follows), self.pipeline.scale
+        uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
+        velocity = details.velocity(survey, scale, level)
+        found = {
+            "rings": details.ring_span(problem.rings_in(fit.setup.span).edges, fit.setup.span, scale)
+            | details.ring_table(problem, fit, scale),
+            "drift": velocity | {"removed": problem.rings.speed > 0 or bool(survey.wander)},
+            "exposure": details.fitted_exposure(problem, fit, scale),
+        }
+        if self.model.axes:
+            found["isotropy"] = details.isotropy_test(problem, uncertainty)
+        notices = [
+            *self.pipeline.notices(survey, drifts=fitted.follows > Following.NOTHING and not self.model.flows),
+            *fit_notices(problem, fit),
+        ]
+        return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
+
+
+type Method = tuple[Stage[Any], Callable[[], Outcome]]  # the last stage before the intervals, and what follows
+
+
+def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
+    recipe = Recipe(
+        False, False, settings.segment or published.SEGMENT, SECTORS if model.axes else 1, Following.NOTHING
+    )
+    rings, key = pipeline.rings(pipeline.framing(windowed=False), recipe), _model_key(settings, model, pipeline.scale)
+
+    def compute() -> published.PublishedFit:
+        reduction = rings.value
+        pipeline.release_transforms()
+        pipeline.progress("fit", 0)
+        return published.fit_published(
+            Problem(reduction.rings, reduction.survey, model, 0.0), pipeline.q_range, pipeline.threads
+        )
+
+    stage = rings.then("fit", published.PublishedFit, key and (key, pipeline.q_range), compute)
+
+    def outcome() -> Outcome:
+        fit, reduction = stage.value, rings.value
+        edges = reduction.rings.edges[(fit.span[0] <= reduction.rings.ring) & (reduction.rings.ring < fit.span[1])]
+        found = {"rings": details.ring_span(edges, fit.span, pipeline.scale)}
+        return Outcome(
+            fit.uncertainty(settings.particles or 1, settings.level), pipeline.notices(reduction.survey, False), found
+        )
+
+    return stage, outcome
+
+
+def _classical(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
+    if model.axes or model.roughness is not None:
+        raise UsageError(
+            f"--method {settings.method} fits each ring alone, which takes neither --model free nor --anisotropy."
+        )
+    transform, key = pipeline.transform(pipeline.framing(windowed=False)), _model_key(settings, model, pipeline.scale)
+
+    def outcome() -> Outcome:
+        spectrum = transform.value
+        survey, edges = pipeline.survey(spectrum, Following.NOTHING), spectrum.grid.edges
+        survey.require_motion()
+        structure = structure_function(spectrum, survey.uncorrected(), pipeline.threads)
+        span = (0, survey.core) if pipeline.q_range == "auto" else survey.named_span(pipeline.q_range)
+        fits = fit_each_ring(structure, slice(*span), model, optimised=settings.method == "ddm-opt")
+        pipeline.computed |= {"rings", "fit"}
+        found = {"rings": details.ring_span(edges[span[0] : span[1] + 1], span, pipeline.scale)}
+        return Outcome(fits.average(settings.level), pipeline.notices(survey, False), found)
+
+    return transform.then("fit", dict, key and (key, pipeline.q_range), dict), outcome
+
+
+def estimation(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
+    """The fit stage of the method that the settings name, and a call that gives its outcome."""
+    if settings.method == "aiuq":
+        default = DefaultFit(pipeline, settings, model)
+        return default.stage, lambda: default.outcome(settings.level)
+    return (_published if settings.method == "published" else _classical)(pipeline, settings, model)

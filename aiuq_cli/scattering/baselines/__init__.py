@@ -1,0 +1,1 @@
+"""The published estimator and classical differential dynamic microscopy, for comparison."""

@@ -1,0 +1,132 @@
+"""Classical DDM: the structure function D(q, t) = A(q) (1 − f(q, t)) + B, and least squares ring by ring."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.models.model import STEP, Model
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.tails import t_critical
+from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.numerics.uncertainty import GaussianUncertainty
+from aiuq_cli.scattering.estimate.start import guess_parameters
+from aiuq_cli.scattering.likelihood.covariance import Wavevectors, complex_steps, rough_decay
+from aiuq_cli.scattering.likelihood.rings import stretches
+from aiuq_cli.scattering.modes.spectrum import Spectrum
+from aiuq_cli.scattering.recording.survey import Survey
+
+CHUNK_VALUES = 64_000  # modes × times in one transform, so that it stays in the processor's cache
+FITTED_LAGS = 60
+ROUNDS = 40
+
+
+@dataclass(frozen=True)
+class Structure:
+    q: Array
+    modes: Array
+    lags: Array
+    values: Array  # (ring, lag)
+    power: Array  # the mean of |mode|², with any static image
+
+
+def _lagged_squares(modes: Array, weights: Array, turn: Array) -> tuple[Array, float]:
+    """Σ |x(t + lag) − x(t)|² at every lag, by FFT, and Σ |x|², for one ring's modes shaped (time, mode)."""
+    from aiuq_cli.numerics.fftw import pyfftw
+
+    length, size = len(modes), pyfftw.next_fast_len(2 * len(modes))
+    width = min(max(1, CHUNK_VALUES // size), modes.shape[1])
+    series, spectra = (pyfftw.zeros_aligned((width, size), np.complex64) for _ in range(2))
+    plan = pyfftw.FFTW(series, spectra, axes=(1,), flags=("FFTW_ESTIMATE",))
+    spectral, squares, static = np.zeros(2 * size), np.zeros(length), 0.0
+    for first in range(0, modes.shape[1], width):
+        values = modes[:, first : first + width] * weights
+        mean = values.mean(axis=0)
+        values -= mean
+        static += length * np.vdot(mean, mean).real
+        if turn.any():
+            values *= np.exp(1j * np.outer(np.arange(length), turn[first : first + width]))
+        series[: values.shape[1], :length] = values.T
+        plan.execute()
+        parts = spectra[: values.shape[1]].view(np.float32)
+        spectral += np.einsum("mt,mt->t", parts, parts)
+        squares += np.einsum("tm,tm->t", values.view(np.float32), values.view(np.float32))
+    products = np.fft.ifft(spectral[::2] + spectral[1::2]).real[:length]
+    return (squares + squares[::-1]).cumsum()[::-1] - 2 * products, squares.sum() + static
+
+
+def structure_function(spectrum: Spectrum, survey: Survey, threads: int = 1) -> Structure:
+    """The mean of |x(t + lag) − x(t)|² over each ring, and over pairs of frames that no gap separates."""
+    grid, velocity, runs = spectrum.grid, survey.removed_velocity, stretches(survey.usable, differenced=False)
+    turn, weights = velocity[0] * grid.qx + velocity[1] * grid.qy, (1 / survey.gain[:, None]).astype(np.float32)
+    longest = max(map(len, runs))
+    sums, power = np.zeros((len(grid.counts), longest)), np.zeros(len(grid.counts))
+
+    def add(ring: int) -> None:
+        modes = slice(grid.starts[ring], grid.starts[ring + 1])
+        for frames in (slice(run.start, run.stop) for run in runs):
+            lagged, total = _lagged_squares(spectrum.modes[frames, modes], weights[frames], turn[modes])
+            sums[ring, : len(lagged)] += lagged
+            power[ring] += total
+
+    for _ in threaded_map(add, range(len(grid.counts)), threads):
+        pass
+    pairs = sum((len(run) - np.arange(longest)).clip(0) for run in runs) * grid.counts[:, None]
+    q = np.sqrt(grid.ring_mean(grid.q2))
+    return Structure(q, grid.counts, np.arange(1, longest), (sums / pairs)[:, 1:], power / pairs[:, 0])
+
+
+@dataclass(frozen=True)
+class RingFits:
+    theta: Array  # (ring, parameter)
+    amplitude: Array
+    noise: Array
+
+    def rates(self, q: Array, longest_lag: float) -> Array:
+        """For the model bm; NaN where the decay is too fast, too slow or too faint to be measured."""
+        rate = np.exp(self.theta[:, 0]) * q**2 / 4
+        return np.where(
+            (rate < 3) & (rate * longest_lag > 0.5) & (self.amplitude > 0.2 * np.abs(self.noise)), rate, np.nan
+        )
+
+    def average(self, level: float) -> GaussianUncertainty:
+        """The mean over rings, in fitted form, with the standard error of that mean."""
+        rings = len(self.theta)
+        covariance = np.atleast_2d(np.cov(self.theta.T)) / rings
+        return GaussianUncertainty(self.theta.mean(axis=0), covariance, t_critical(level, max(rings - 1, 2)))
+
+
+def fit_each_ring(structure: Structure, rings: slice, model: Model, optimised: bool) -> RingFits:
+    """Levenberg–Marquardt for all rings at once, on log-spaced lags up to half the video.
+
+    Unless A and B are `optimised`, B is the level of the highest ring and A comes from the power.
+    """
+    wanted = np.geomspace(1, max(structure.lags[-1] // 2, 4), FITTED_LAGS).round()
+    at = np.unique(np.searchsorted(structure.lags, wanted).clip(max=len(structure.lags) - 1))
+    lags, q2, count = 1.0 * structure.lags[at], structure.q[rings] ** 2, len(model.parameters)
+    measured = np.maximum(structure.values[rings][:, at], 1e-30)
+    noise = structure.values[-1, at].mean()
+    amplitude = np.abs(2 * structure.power[rings] - noise) + 1e-30
+    strong = np.sort(np.argsort(-amplitude * structure.modes[rings])[:12])
+    theta = guess_parameters(model, q2[strong], lags, measured[strong], min(noise, 0.9 * measured[strong, 0].min()))
+    scale, wavevectors = measured.max(axis=1), Wavevectors(q2, np.full(len(q2), 1e-9))
+    x = np.c_[np.tile(theta, (len(q2), 1)), amplitude / scale, noise / scale]
+    lower, upper = np.hstack([model.bounds, [[1e-6, -1], [1e6, 1]]])
+    free = np.arange(count + 2) < count + 2 * optimised
+
+    def residuals(x: Array) -> Array:
+        stepped = x.T[:, None, :, None] + complex_steps(np.zeros(count + 2))[:, free]
+        decay = rough_decay(model, model.values(stepped[:count]), wavevectors, lags)
+        return stepped[-2] * decay + stepped[-1] - measured / scale[:, None]
+
+    damping, current = np.full(len(q2), 0.01), residuals(x)
+    for _ in range(ROUNDS):
+        slopes, cost = current.imag.transpose(1, 0, 2) / STEP, (current[0].real ** 2).sum(axis=1)
+        curvature = slopes @ slopes.transpose(0, 2, 1) + damping[:, None, None] * np.eye(free.sum())
+        trial = x.copy()
+        trial[:, free] -= np.linalg.solve(curvature, slopes @ current[0].real[..., None])[..., 0].clip(-1, 1)
+        with np.errstate(all="ignore"):
+            tried = residuals(trial := trial.clip(lower, upper))
+        better = (tried[0].real ** 2).sum(axis=1) < cost
+        x[better], current[:, better] = trial[better], tried[:, better]
+        damping = np.where(better, damping / 4, damping * 8).clip(1e-9, 1e9)
+    return RingFits(x[:, :count], x[:, -2] * scale, x[:, -1] * scale)

@@ -1,0 +1,83 @@
+"""Tests of a fit against what it assumes: one law at every q, at every lag, and throughout the video."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.tails import chi_square_score
+from aiuq_cli.scattering.estimate.sandwich import PROBES, Departure, Sandwich, covariance_of_sum
+
+AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
+BANDS = 4
+PERIODS = 4
+SHAPES = range(PROBES.start + 1, PROBES.stop)  # the probes that change the shape of the MSD, given its size
+
+
+@dataclass(frozen=True)
+class Check:
+    score: float  # in one-sided standard normal units
+    size: float  # the root mean square of the departure; for the MSD, as a share of it
+
+
+def _bands(information: Array) -> Array:
+    """Membership, shaped (ring, band), in runs of rings that hold equal shares of the information."""
+    share = (information.cumsum() - information / 2) / information.sum()
+    band = np.unique((share * BANDS).astype(int), return_inverse=True)[1]
+    return np.eye(band.max() + 1)[band]
+
+
+def across_rings(sandwich: Sandwich, step: Array) -> Check:
+    """Whether bands of rings want different values along `step`."""
+    information = sandwich.own_amplitude(step)[1]
+    bands = _bands(information)
+    if bands.shape[1] < 2:
+        return Check(0.0, 0.0)
+    contrasts = bands - information @ bands / information.sum()
+    departure = sandwich.departure((contrasts[:, 1:], step))
+    return Check(
+        departure.score, float(np.sqrt(np.average((contrasts[:, 1:] @ departure.estimate) ** 2, weights=information)))
+    )
+
+
+def _reshaping(sandwich: Sandwich, weights: Array, places: range) -> Check:
+    """Whether the MSD wants to change, around the lags of these probes, by these weights (ring, term)."""
+    departure = sandwich.departure(*((weights, sandwich.coordinate(place)) for place in places))
+    information = sandwich.own_amplitude(sandwich.coordinate(PROBES))[1].sum()
+    return Check(
+        departure.score, float(np.sqrt(departure.estimate @ departure.information @ departure.estimate / information))
+    )
+
+
+def across_lags(sandwich: Sandwich) -> Check:
+    """Whether the MSD wants a shape that the model cannot give."""
+    return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), SHAPES)
+
+
+def beyond_the_msd(sandwich: Sandwich, weights: Array, place: int) -> Departure:
+    """Extra terms, for only what no shape of the MSD explains. Otherwise they would hide a wrong model."""
+    ones = np.ones((len(weights), 1))
+    shapes = ((ones, sandwich.coordinate(probe)) for probe in SHAPES)
+    return sandwich.departure((weights, sandwich.coordinate(place)), *shapes).first(weights.shape[1])
+
+
+def outer_rings(sandwich: Sandwich, outer: Array) -> Check:
+    """Whether these rings want an MSD of their own."""
+    return _reshaping(sandwich, 1.0 * outer[:, None], range(PROBES.start, PROBES.stop))
+
+
+def across_time(sandwich: Sandwich) -> Check:
+    """Whether periods of the video want different sizes of the MSD, by an F test on the batches."""
+    scores, information = sandwich.own_amplitude(sandwich.coordinate(PROBES))
+    pulls = scores.sum(axis=1) * len(scores) / information.sum()
+    means = np.concatenate([np.full(len(part), part.mean()) for part in np.array_split(pulls, PERIODS)])
+    ratio = means.var() / (np.var(pulls - means) + 1e-300)
+    chi_square = (len(pulls) - (PERIODS + 3) / 2) * np.log1p(ratio)
+    return Check(chi_square_score(chi_square, PERIODS - 1), float(means.std()))
+
+
+def ring_rates(sandwich: Sandwich) -> tuple[Array, Array]:
+    """The log of each ring's own rate over the model's, to first order, and its standard error."""
+    scores, information = sandwich.own_amplitude(sandwich.coordinate(PROBES))
+    pulls = scores / information
+    return pulls.sum(axis=0), np.sqrt(covariance_of_sum(pulls).diagonal())

@@ -1,0 +1,1 @@
+"""From frames to Fourier modes: the window, the transform and the rings."""

@@ -1,0 +1,130 @@
+"""The velocity of the whole sample, from the phase between frames: drift turns mode q by −q·v a frame.
+
+The modes are shaped (frame, mode), as a rule with their mean taken off. Step t leads from frame t to t + 1.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import Grid
+from aiuq_cli.scattering.modes.spectrum import Appearance
+
+DRIFT_BATCHES = 16
+MAX_ROUNDS = 8
+
+
+class Velocity(NamedTuple):
+    """(x, y) in pixel widths a frame."""
+
+    estimate: Array
+    error: Array
+
+    @property
+    def score(self) -> float:
+        return float(np.hypot(*(self.estimate / self.error)))
+
+
+def turns(angles: Array) -> Array:
+    """exp(i angles) in single precision, which is several times faster by its parts."""
+    angles, values = angles.astype(np.float32), np.empty(angles.shape, np.complex64)
+    values.real, values.imag = np.cos(angles), np.sin(angles)
+    return values
+
+
+@dataclass(frozen=True)
+class Phases:
+    modes: Array
+    steps: Array  # those that are usable
+    weights: Array  # of the modes
+    grid: Grid
+    looks: Appearance
+    spread: tuple[float, float]  # the window's
+
+    @cached_property
+    def q(self) -> Array:
+        return np.stack([self.grid.qx, self.grid.qy])
+
+    def _cross_spectra(self, modes: Array) -> Array:
+        """Of each frame with the next, summed within batches of steps, shaped (batch, mode)."""
+        starts = np.linspace(0, len(self.steps), min(DRIFT_BATCHES, len(self.steps)), endpoint=False).astype(int)
+        return np.add.reduceat(modes[self.steps + 1] * modes[self.steps].conj(), starts, axis=0).astype(complex)
+
+    @cached_property
+    def _products(self) -> Array:
+        return self._cross_spectra(self.modes)
+
+    def covariance(self, velocity: Array) -> Array:
+        """Of each mode from one frame to the next, as seen when moving with the sample."""
+        return (self._products.sum(axis=0) * np.exp(1j * (velocity @ self.q))).real / len(self.steps)
+
+    def rough(self) -> Velocity:
+        """Good for a test of drift, but too fast if the sample is slow. Low q go first, so no phase wraps."""
+        q, total, velocity = self.q, self.weights * self._products.sum(axis=0), np.zeros(2)
+        rings = len(self.grid.counts)
+        for count in (rings // 8, rings // 4, rings // 2, rings, rings):
+            stop = self.grid.starts[max(count, 1)]
+            curvature = np.linalg.pinv((q[:, :stop] * np.abs(total[:stop])) @ q[:, :stop].T)
+            for _ in range(3):
+                velocity = velocity - curvature @ (q * (total * np.exp(1j * (velocity @ q))).imag)[:, :stop].sum(axis=1)
+        turned = self.weights * self._products * np.exp(1j * (velocity @ q))
+        return Velocity(velocity, _error(np.linalg.pinv((q * turned.real.sum(axis=0)) @ q.T) @ q @ turned.imag.T))
+
+    def _imbalance(self, velocity: Array) -> Array:
+        """The phase that is left at this velocity, shaped (x and y, batch). It averages zero at the true one.
+
+        The moving sample's spectrum is symmetric about the frequency q·v, whatever its dynamics. Taking off the
+        mean image cut the frequency 0 out of one side, so 2 q·v is cut out of the other.
+        """
+        turn, seen = velocity @ self.q, np.union1d(self.steps, self.steps + 1)
+        wave = turns(np.outer(seen - seen.mean(), -2 * turn))
+        wave -= wave.mean(axis=0)
+        conjugate, modes = wave.conj(), self.modes.copy()
+        size = np.einsum("tm,tm->m", conjugate, wave).real + 1e-20
+        modes[seen] -= wave * (np.einsum("tm,tm->m", conjugate, modes[seen]) / size)
+        return self.q @ (self.weights * self._cross_spectra(modes) * np.exp(1j * turn)).imag.T
+
+    def refined(self, rough: Velocity) -> Velocity:
+        """The root of the imbalance, by Newton's method."""
+        velocity, nudge = rough.estimate, rough.error.max() / 4
+        for _ in range(MAX_ROUNDS):
+            imbalance = self._imbalance(velocity)
+            slopes = [(self._imbalance(velocity + step) - imbalance).sum(axis=1) / nudge for step in nudge * np.eye(2)]
+            pulls = np.linalg.pinv(np.transpose(slopes)) @ imbalance
+            step, error = pulls.sum(axis=1), _error(pulls)
+            velocity = velocity - step / max(1, 4 * np.hypot(*step) / np.hypot(*velocity))
+            if (np.abs(step) < error).all():
+                break
+        return Velocity(velocity, np.maximum(error, np.abs(step)))
+
+    def shared_steps(self, velocity: Array) -> tuple[Array, float]:
+        """The shift of the whole sample in each step, and the mean square that chance alone would give it.
+
+        N independent particles share 1 / N of their motion, and the rest of it varies from step to step by 1 / √N.
+        Where modes are fewer than particles, or noisy, they set the level instead.
+        """
+        q, root = self.q.astype(np.float32), np.sqrt(self.weights).astype(np.float32)
+        before, turn = self.modes[self.steps] * root, np.exp(1j * (velocity @ q)).astype(np.complex64)
+        after = self.modes[self.steps + 1] * (root * turn)
+        curvature = (q * (self.weights * self.covariance(velocity))) @ q.T
+        phases, inverse = (after * before.conj()).imag, np.linalg.pinv(curvature)
+        pulls = phases @ q.T
+        shared = -pulls @ inverse
+        own, over_two = _row_powers(after - before), _row_powers(after[1:] * turn - before[:-1])
+        growth = np.median(over_two) - np.median(own)  # any noise cancels here, and so may most of a gel's motion
+        motion = max(min(own.mean() - 2 * self.looks.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
+        variance = (1.4826 * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
+        by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
+        return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)
+
+
+def _row_powers(modes: Array) -> Array:
+    parts = modes.view(np.float32)
+    return np.einsum("tm,tm->t", parts, parts)
+
+
+def _error(pulls: Array) -> Array:
+    return np.maximum(pulls.std(axis=1, ddof=1) * np.sqrt(pulls.shape[1]), 1e-12)

@@ -1,0 +1,1 @@
+"""Errors, warnings, files and the machine: what every layer may use."""

@@ -1,0 +1,1 @@
+"""CSV tables, as people and spreadsheets save them."""

@@ -1,0 +1,110 @@
+"""A sample that moves as a whole: steadily or not, and with or without the things that are stuck to its glass."""
+
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+import aiuq_cli as aiuq
+from aiuq_cli.scattering.modes.grid import coarse_window, make_window, window_overlap, window_spread
+from aiuq_cli.scattering.recording.wander import Wander
+
+from conftest import LAB, holds
+
+SCENE = LAB | {"size": 128, "frames": 200, "particles": 100}
+GEL = {"sigma2": 0.2, "alpha": 0.3}
+
+
+def fitted(model, truth, **scene):
+    return aiuq.fit(aiuq.simulate(model, truth, **SCENE | scene).video, "fbm", exposure=0, level=0.99)
+
+
+def test_the_overlap_is_that_of_the_shifted_window():
+    mask = np.ones((150, 260), bool)
+    mask[:60, :90] = False
+    window, shifts = make_window(mask.shape, mask), np.array([[0, 0], [3, 0], [20, -11], [70, 45], [300, 0]])
+    overlap = window_overlap(coarse_window(window), window_spread(window, 1, np.ones(mask.shape), 1), shifts)
+    dense = correlate(window, window) / window.size
+    assert overlap == pytest.approx([*dense[149 + shifts[:-1, 1], 259 + shifts[:-1, 0]], 0], abs=0.01)
+
+
+def test_the_variogram_of_a_wander_is_that_of_its_path():
+    path = np.pad(np.random.default_rng(0).normal(size=(31, 2)), ((10, 10), (0, 0)))
+    steps = np.diff(path, axis=0)
+    for lag in (1, 7):
+        moves = path[lag:] - path[:-lag]
+        assert Wander(steps).variogram(9)[lag] == pytest.approx((moves**2).sum(axis=0) / 50)
+
+
+def test_a_vibration_that_is_cut_off_does_not_seem_to_drift():
+    path = np.cos(2 * np.pi * np.arange(197) / 6)[:, None] * [1, 0]
+    assert Wander(np.diff(path, axis=0)).shifts(3000)[-1, 0] < 0.2 * abs(path[-1, 0] - path[0, 0]) * 3000 / 196
+
+
+@pytest.mark.parametrize("speed", [0.003, 0.03, 0.1, 0.3])
+def test_a_gel_keeps_its_msd_under_drift(speed):
+    result = fitted("fbm", GEL, drift_x=speed)
+    velocity = result["drift"]["velocity_x"]
+    assert velocity["lower"] < speed < velocity["upper"]
+    assert holds(result.parameters["sigma2"], 0.2)
+    assert result.parameters["alpha"].estimate == pytest.approx(0.3, abs=0.02)
+
+
+def test_the_images_own_contrast_bounds_a_gels_msd_from_below():
+    assert 0.1 < fitted("fbm", GEL | {"alpha": 0.1}, stuck=0).parameters["sigma2"].lower < 0.2
+
+
+@pytest.mark.parametrize("speed", [0.02, 0.3])
+def test_particles_that_are_stuck_to_a_moving_stage_do_not_count(speed):
+    result = fitted("nonergodic", {"sigma2": 1, "arrested_share": 0.3}, drift_y=speed)
+    assert result.parameters["sigma2"].estimate == pytest.approx(1, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    "scene", [{"drift_x": 0.8, "settling": 60}, {"vibration": 0.8}, {"jitter": 0.4}, {"wander": 0.6}], ids=str
+)
+def test_an_unsteady_stage_is_named_and_corrected(scene):
+    result = fitted("bm", {"sigma2": 1}, **scene)
+    assert "vibration" in result.warnings
+    assert holds(result.parameters["sigma2"], 1)
+    assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "scene", [{"drift_x": 0.0125, "settling": 80}, {"vibration": 1}, {"jitter": 0.3}, {"wander": 0.2}], ids=str
+)
+def test_a_gel_keeps_its_msd_on_an_unsteady_stage(scene):
+    result = fitted("fbm", GEL, **scene)
+    assert holds(result.parameters["sigma2"], 0.2)
+    assert result.parameters["sigma2"].estimate == pytest.approx(0.2, rel=0.5)
+    assert result.parameters["alpha"].estimate == pytest.approx(0.3, abs=0.03)
+
+
+def test_dirt_on_the_camera_does_not_count_when_the_sample_shakes():
+    video = aiuq.simulate("bm", {"sigma2": 1}, jitter=0.5, **SCENE).video
+    dirt = aiuq.simulate("bm", {"sigma2": 1}, seed=5, **SCENE).video[0]
+    assert aiuq.fit(video + 2 * dirt, exposure=0).parameters["sigma2"].estimate == pytest.approx(1, rel=0.05)
+
+
+def test_vibration_is_found_in_a_video_of_short_stretches():
+    video = aiuq.simulate("bm", {"sigma2": 1}, vibration=1, vibration_period=3.3, **SCENE | {"frames": 300}).video
+    video[15::16] = 0
+    result = aiuq.fit(video, exposure=0)
+    assert "vibration" in result.warnings
+    assert result.parameters["sigma2"].estimate == pytest.approx(1, rel=0.25)
+
+
+def test_the_motion_of_a_handful_of_particles_is_not_taken_for_a_wander():
+    for seed in range(12):
+        assert "vibration" not in fitted("bm", {"sigma2": 2}, particles=3, seed=seed).warnings
+
+
+def test_what_swimmers_share_by_chance_is_not_taken_out():
+    truth = {"sigma2": 0.3, "speed": 1.5, "speed_spread": 0.3, "motile_share": 0.6}
+    scene = {"size": 256, "frames": 300, "particles": 300, "open_edges": True, "stuck": 20, "uneven_light": 2}
+    video = aiuq.simulate("swimmers", truth, seed=2, **scene).video
+    assert aiuq.fit(video, "swimmers").parameters["sigma2"].estimate == pytest.approx(0.3, rel=0.06)
+
+
+def test_a_few_persistent_particles_are_not_taken_for_a_wander():
+    for seed in range(4):
+        assert "vibration" not in fitted("fbm", {"sigma2": 0.5, "alpha": 1.6}, particles=15, seed=seed).warnings
