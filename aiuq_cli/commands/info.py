@@ -9,18 +9,28 @@ from aiuq_cli.settings.schema import AnalysisSettings
 def _lines(info: dict[str, Any]) -> Iterator[str]:
     video, file, timing, job = info["video"], info["file"], info["timing"], info["job"]
 
-    def known(name: str, key: str, unit: str) -> str:
-        return "unknown" if video[key] is None else f"{video[key]:.6g} {unit} ({video['sources'][name]})"
+    def known(name: str, key: str, unit: str = "") -> str:
+        if (value := video[key]) is None:
+            return "unknown"
+        text = value if isinstance(value, str) else f"{value:.6g} {unit}".strip()
+        return f"{text} ({video['sources'][name]})"
 
     rows = [
-        ("format", file["format"] + f", image {file['image']}" * bool(file["image"])),
+        ("format", file["format"] + f", image {file['image']}" * bool(file["image"]) + ", lossy" * video["lossy"]),
         ("axes", f"{' '.join(f'{label}{count}' for label, count in file['axes'])}, {file['type']}"),
         ("chosen", f"{video['frames']} frames of {video['width']} × {video['height']}"),
         ("pixel size", known("pixel_size", "pixel_size_um", "um")),
         *([("pixel height", known("pixel_size", "pixel_height_um", "um"))] if "pixel_height_um" in video else []),
         ("frame interval", known("frame_interval", "frame_interval_s", "s")),
         ("exposure", known("exposure", "exposure_s", "s")),
+        ("contrast", known("contrast", "contrast")),
+        ("objective NA", known("na", "na")),
+        ("wavelength", known("wavelength", "wavelength_um", "um")),
     ]
+    if video["condenser_na"] or video["contrast"] in ("brightfield", "phase"):
+        rows.append(("condenser NA", known("condenser_na", "condenser_na")))
+    if video["sample"] != "auto":
+        rows.append(("sample", known("sample", "sample")))
     if rate := file["playback_fps"]:
         rows.append(("playback rate", f"{rate:.6g} fps, used only with --frame-interval playback"))
     stamps = (

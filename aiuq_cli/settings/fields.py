@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
 
+from aiuq_cli.models import optics
 from aiuq_cli.settings import units
 from aiuq_cli.support.spelling import nearest
 
@@ -194,6 +195,10 @@ Segment = Annotated[int, PlainValidator(_segment), PlainSerializer(lambda value:
 LengthError = Annotated[float, *_quantity(replace(units.LENGTH, limits=(0, 1e4)))]
 TemperatureError = Annotated[float, *_quantity(units.TEMPERATURE_STEP)]
 Length = Annotated[float, *_quantity(units.LENGTH)]
+Wavelength = Annotated[float, *_quantity(replace(units.LENGTH, examples="520nm", limits=optics.WAVELENGTH_LIMITS_UM))]
+Aperture = Annotated[Number, Field(ge=optics.APERTURE_LIMITS[0], le=optics.APERTURE_LIMITS[1])]
+Contrast = Annotated[str, one_of(optics.CONTRASTS)]
+Sample = Annotated[str, one_of(optics.SAMPLES)]
 Interval = Annotated[float, *_quantity(units.INTERVAL)]
 IntervalOrPlayback = Annotated[float | str, *_quantity(units.INTERVAL, "playback")]
 Duration = Annotated[float, *_quantity(units.DURATION)]

@@ -30,6 +30,11 @@ class Scales(Settings):
     exposure: f.DurationOrFit | None = option(
         None, "TIME", "Such as 5ms, or 0 for none; fitted if unknown, or if given as fit."
     )
+    na: f.Aperture | None = option(None, "NUMBER", "The objective's numerical aperture, such as 1.2.")
+    wavelength: f.Wavelength | None = option(None, "LENGTH", "That of the detected light, such as 520nm.")
+    condenser_na: f.Aperture | None = option(None, "NUMBER", "The numerical aperture of transmitted illumination.")
+    contrast: f.Contrast | None = option(None, "NAME", "widefield or confocal (fluorescence), brightfield or phase.")
+    sample: f.Sample = option("auto", "NAME", "auto, bulk, or planar if nothing moves through the focus.")
 
 
 class VideoSettings(Selection, Scales):

@@ -1,9 +1,11 @@
 """The scale of a video: the user's options first, then what the file says if it is believable."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from aiuq_cli.models.optics import APERTURE_LIMITS, WAVELENGTH_LIMITS_UM, Optics
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.units import INTERVAL
 from aiuq_cli.settings.video import Scales
@@ -27,7 +29,8 @@ class Calibration:
     aspect: float  # a pixel's height over its width
     interval_s: float | None
     exposure_s: float | None
-    sources: dict[str, str]  # for each of pixel_size, frame_interval and exposure that is known
+    optics: Optics
+    sources: dict[str, str]  # for each value that is known, by the name of its option
     playback_fps: float | None
     timing: Timing | None  # of the time stamps
     gaps: Array  # steps that span no single interval
@@ -119,6 +122,25 @@ def _exposure(stated: Metadata, given: Scales, interval: float | None) -> tuple[
     return given.exposure, GIVEN
 
 
+def _within(value: float | None, limits: tuple[float, float]) -> float | None:
+    return value if value is not None and limits[0] <= value <= limits[1] else None
+
+
+def _optics(stated: Metadata, given: Scales) -> tuple[Optics, dict[str, str]]:
+    """Software writes 0 or −1 for an aperture or a wavelength that it does not know."""
+    believed = {
+        "na": _within(stated.optics.aperture, APERTURE_LIMITS),
+        "wavelength": _within(stated.optics.wavelength_um, WAVELENGTH_LIMITS_UM),
+        "contrast": stated.optics.contrast,
+        "condenser_na": _within(stated.optics.condenser_aperture, APERTURE_LIMITS),
+    }
+    used: dict[str, Any] = {name: getattr(given, name) or value for name, value in believed.items()}
+    sources = {name: GIVEN if getattr(given, name) else stated.source for name, value in used.items() if value}
+    if given.sample != "auto":
+        sources["sample"] = GIVEN
+    return Optics(used["na"], used["wavelength"], used["contrast"], used["condenser_na"], given.sample), sources
+
+
 def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) -> Calibration:
     """`stated` describes the chosen frames, which are every `step`-th of the file."""
     notices: list[Notice] = []
@@ -128,6 +150,7 @@ def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) 
     width, aspect, pixel_source = _pixel(stated, given, notices)
     interval, interval_source = _interval(stated, given, step, timing, notices)
     exposure, exposure_source = _exposure(stated, given, interval)
+    optics, optics_sources = _optics(stated, given)
 
     spacing, uneven = timing or analyse_stamps(stated.ticks), None
     if spacing and not spacing.even:
@@ -150,7 +173,8 @@ def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) 
         aspect=aspect,
         interval_s=interval and interval * step,
         exposure_s=exposure,
-        sources={name: source for name, (value, source) in known.items() if value is not None},
+        optics=optics,
+        sources={name: source for name, (value, source) in known.items() if value is not None} | optics_sources,
         playback_fps=stated.playback_fps,
         timing=timing,
         gaps=spacing.gaps if spacing and spacing.even else np.zeros(0, int),

@@ -15,7 +15,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.errors import InputError, UsageError
 from aiuq_cli.video.stack import MAX_FRAME_PIXELS, Metadata, Stack, check_size
-from aiuq_cli.video.tiff_metadata import tiff_metadata
+from aiuq_cli.video.tiff_metadata import LOSSY_COMPRESSIONS, tiff_metadata
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 CODECS = {".png": "png", ".jpg": "jpeg8", ".jpeg": "jpeg8", ".bmp": "bmp"}
@@ -89,6 +89,13 @@ def _counter(path: Path, files: list[Path], selection: Selection) -> Array | Non
     return np.array([number - counter[0] for number in counter], float)
 
 
+def _is_lossy(path: Path) -> bool:
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        return CODECS[path.suffix.lower()] == "jpeg8"
+    with tifffile.TiffFile(path) as file:
+        return file.pages.first.compression in LOSSY_COMPRESSIONS
+
+
 def open_folder(path: Path, selection: Selection, resources: ExitStack) -> Stack:
     files = _frame_files(path)
     first = read_image(files[0])
@@ -116,4 +123,6 @@ def open_folder(path: Path, selection: Selection, resources: ExitStack) -> Stack
         return replace(stated, stamps_s=None, ticks=None if counter is None else counter[indices])
 
     name = f"{files[0].suffix[1:].upper()} frames"
-    return Stack(name, (("T", len(files)),), first.shape, first.dtype, planes, tuple(files), metadata)
+    return Stack(
+        name, (("T", len(files)),), first.shape, first.dtype, planes, tuple(files), metadata, lossy=_is_lossy(files[0])
+    )

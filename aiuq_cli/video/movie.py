@@ -38,6 +38,7 @@ def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
             raise InputError(f"{path} holds no video.")
         stream = container.streams.video[0]
         check_size(path, (stream.codec_context.height, stream.codec_context.width), stream.frames)
+        lossy = stream.codec_context.codec.lossy
         promised, rate = stream.frames, stream.average_rate
         packets = [
             (p.pts if p.pts is not None else p.dts, p.is_corrupt, p.is_discard)
@@ -69,5 +70,14 @@ def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
 
     (first,) = planes([0])
     return Stack(
-        "movie", (("T", frames),), first.shape, first.dtype, planes, (path,), metadata, len(ticks), sequential=True
+        "movie",
+        (("T", frames),),
+        first.shape,
+        first.dtype,
+        planes,
+        (path,),
+        metadata,
+        len(ticks),
+        sequential=True,
+        lossy=lossy,
     )

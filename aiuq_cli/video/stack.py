@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from aiuq_cli.models.optics import Optics
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.errors import InputError, UsageError
@@ -32,6 +33,7 @@ class Metadata:
     playback_fps: float | None = None
     stamps_s: Array | None = None
     ticks: Array | None = None  # a count that shows gaps and has no unit, such as the numbers in file names
+    optics: Optics = Optics()  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Stack:
     labels_are_sure: bool = True  # False where software is known to store time under other labels
     sequential: bool = False  # planes are cheap only in one pass, in order
     image: str | None = None  # its name within a container
+    lossy: bool = False  # whether its codec changes the pixels, as H.264 and JPEG do
 
 
 class Reader(Protocol):

@@ -26,7 +26,7 @@ from aiuq_cli.video.stack import (
     given_axes,
     raw_planes,
 )
-from aiuq_cli.video.tiff_metadata import tiff_metadata
+from aiuq_cli.video.tiff_metadata import LOSSY_COMPRESSIONS, tiff_metadata
 
 LABELS = {"T": "T", "C": "C", "Z": "Z", "R": "P", "P": "P", "M": "P"}  # from tifffile's; the rest are unlabelled
 MAX_COLOURS = 4
@@ -226,4 +226,5 @@ def open_tiff(path: Path, selection: Selection, resources: ExitStack) -> Stack:
         whole,
         labels_are_sure=selection.axes is not None,
         image=layout.name,
+        lossy=key.compression in LOSSY_COMPRESSIONS,
     )

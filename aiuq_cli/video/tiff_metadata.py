@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from aiuq_cli.models.optics import Optics
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.units import LENGTHS_UM, TIMES_S, unit_factor
+from aiuq_cli.video.contrast import contrast_named
 from aiuq_cli.video.stack import Metadata
 
 if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
     import tifffile
 
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+LOSSY_COMPRESSIONS = (6, 7, 33003, 33005, 33007, 34892, 22610, 34934)  # the forms of JPEG that are lossy in practice
 MAX_TAGGED_PIXEL_UM = 20  # a coarser bare resolution tag describes a screen or a print
 
 
@@ -52,12 +57,27 @@ def _imagej(file: tifffile.TiffFile) -> Metadata:
     return Metadata("ImageJ metadata", width, height, interval, exposure, playback)
 
 
+def _ome_optics(root: Element, image: Element, channel: int) -> Optics:
+    """An image names its objective, unless the instrument has just one. OME has no field for the condenser."""
+    objectives, used = root.findall("{*}Instrument/{*}Objective"), image.find("{*}ObjectiveSettings")
+    if used is not None:
+        objectives = [objective for objective in objectives if objective.get("ID") == used.get("ID")]
+    channels = image.findall("{*}Pixels/{*}Channel")
+    stated = channels[channel].attrib if channel < len(channels) else {}
+    return Optics(
+        _measure(objectives[0].get("LensNA"), "um", LENGTHS_UM) if len(objectives) == 1 else None,
+        _measure(stated.get("EmissionWavelength"), stated.get("EmissionWavelengthUnit", "nm"), LENGTHS_UM),
+        contrast_named(*map(stated.get, ("AcquisitionMode", "ContrastMethod", "IlluminationType"))),
+    )
+
+
 def _ome(xml: str, series: int, axes: tuple[tuple[str, int], ...], planes: Array) -> Metadata:
     from xml.etree import ElementTree
 
     labels, sizes = [label for label, _ in axes], [size for _, size in axes]
     places = dict(zip(labels, np.unravel_index(planes, sizes), strict=True)) if axes else {}
-    images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
+    root = ElementTree.fromstring(xml)
+    images = root.findall("{*}Image/{*}Pixels")
     number = series + int(places.get("P", [0])[0])
     if number >= len(images):
         return Metadata()
@@ -77,6 +97,7 @@ def _ome(xml: str, series: int, axes: tuple[tuple[str, int], ...], planes: Array
         stated(pixels, "TimeIncrement", "s", TIMES_S),
         stated(found[0], "ExposureTime", "s", TIMES_S),
         stamps_s=None if np.isnan(stamps).all() else stamps,
+        optics=_ome_optics(root, root.findall("{*}Image")[number], int(places.get("C", [0])[0])),
     )
 
 

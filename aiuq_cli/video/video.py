@@ -103,6 +103,12 @@ class Video:
             **({"pixel_height_um": pixel * scale.aspect} if pixel and scale.aspect != 1 else {}),
             "frame_interval_s": scale.interval_s,
             "exposure_s": scale.exposure_s,
+            "na": scale.optics.aperture,
+            "wavelength_um": scale.optics.wavelength_um,
+            "contrast": scale.optics.contrast,
+            "condenser_na": scale.optics.condenser_aperture,
+            "sample": scale.optics.sample,
+            "lossy": self.stack.lossy,
             "sources": scale.sources,
         }
 

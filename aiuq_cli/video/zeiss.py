@@ -5,13 +5,35 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from xml.etree import ElementTree
 
 import czifile
 import numpy as np
 
+from aiuq_cli.models.optics import Optics
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.video import Selection
+from aiuq_cli.video.contrast import contrast_named
 from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, check_size, choose_image, describe_axes
+
+JPEG_CODECS = (1, 4)  # JPEG and JPEG XR, among the compressions of a sub-block
+
+
+def _optics(file: czifile.CziFile, channel: int) -> Optics:
+    information = ElementTree.fromstring(file.metadata() or "<none/>").find("Metadata/Information")
+    if information is None:
+        return Optics()
+    objectives = information.findall("Instrument/Objectives/Objective")
+    if (used := information.find("Image/ObjectiveSettings/ObjectiveRef")) is not None:
+        objectives = [objective for objective in objectives if objective.get("Id") == used.get("Id")]
+    channels = information.findall("Image/Dimensions/Channels/Channel")
+    stated = {field.tag: field.text for field in channels[channel]} if channel < len(channels) else {}
+    return Optics(
+        float(objectives[0].findtext("LensNA") or 0) if len(objectives) == 1 else None,
+        float(stated.get("EmissionWavelength") or 0) / 1000,
+        contrast_named(*map(stated.get, ("AcquisitionMode", "ContrastMethod", "IlluminationType"))),
+        float(stated.get("NACondenser") or 0),
+    )
 
 
 def open_czi(path: Path, selection: Selection, resources: ExitStack) -> Stack:
@@ -52,10 +74,20 @@ def open_czi(path: Path, selection: Selection, resources: ExitStack) -> Stack:
             interval_s=image.coord_scales.get("T"),
             exposure_s=channel.get("ExposureTime", 0) * 1e-9 or None,
             stamps_s=stamps[times] if stamps is not None and len(stamps) > times.max() else None,
+            optics=_optics(file, number),
         )
 
     axes = tuple((label if label in "TZC" else UNLABELLED, len(span)) for label, span in spans.items())
     whole = np.isin(np.arange(math.prod(sizes)), list(blocks))
     return Stack(
-        "CZI", axes, shape, image.dtype, planes, (path,), metadata, whole, image=name if len(scenes) > 1 else None
+        "CZI",
+        axes,
+        shape,
+        image.dtype,
+        planes,
+        (path,),
+        metadata,
+        whole,
+        image=name if len(scenes) > 1 else None,
+        lossy=any(entry.compression in JPEG_CODECS for entry in image.directory_entries),
     )
