@@ -52,7 +52,7 @@ def plan_jobs(
 ) -> list[Job]:
     settle(VideoSettings, config | options, ANALYSIS_KEYS)  # a slip here is the user's, and no video's
     found = find_videos(paths, Cache.of(settings).folder)
-    rows = read_sheet(settings.sheet, found) if settings.sheet else []
+    rows = read_sheet(settings.sheet, found).rows if settings.sheet else []
     in_sheet = {row.video for row in rows}
     rows += [SheetRow(video, {}, {}) for video in found if video not in in_sheet]
     if not rows:

@@ -1,26 +1,18 @@
-"""The sample sheet: a CSV table with a row for each video. Columns that are not settings pass through."""
+"""The sample sheet: a CSV table with a row for each video. All its columns pass through to the summary."""
 
-import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from aiuq_cli.batch.headings import Column, column_of, with_unit
 from aiuq_cli.pipeline.store import input_name
-from aiuq_cli.settings.config import Entries, Entry, without_python
-from aiuq_cli.settings.keys import PER_VIDEO_KEYS
+from aiuq_cli.settings.config import Entries, Entry, names_a_file, without_python
 from aiuq_cli.support.errors import InputError
 from aiuq_cli.support.files import absolute
-from aiuq_cli.tables.reading import BLANKS, column_key, read_table, split_unit
+from aiuq_cli.tables.reading import BLANKS, Row, Table, column_key, read_table
 
 VIDEO_COLUMNS = ("video", "file", "filename", "path", "input", "movie")
-ALIASES = {
-    "framerate": "frame_interval",
-    "fps": "frame_interval",
-    "interval": "frame_interval",
-    "exposuretime": "exposure",
-}
-KEYS = {column_key(name): name for name in (*PER_VIDEO_KEYS - {"start", "bounds"}, "time")} | ALIASES
-UNIT_ENDINGS = ("um", "µm", "nm", "ms", "s", "min", "h", "fps", "hz", "c", "k")
+LISTS = ("roi", "q_range")  # whose commas are no decimal marks
 
 
 @dataclass(frozen=True)
@@ -30,20 +22,15 @@ class SheetRow:
     columns: dict[str, str]
 
 
-def _setting(path: Path, column: str) -> tuple[str, str] | None:
-    """The setting that a column holds, and the unit that its heading gives."""
-    name, unit = split_unit(column)
-    stem, _, ending = name.replace(" ", "_").rpartition("_")
-    if not unit and ending.lower() in UNIT_ENDINGS and column_key(stem) in KEYS:
-        name, unit = stem, ending
-    key = column_key(name)
-    if key in KEYS:
-        return KEYS[key], unit or "fps" * (key == "fps")
-    if close := difflib.get_close_matches(key, [known for known in KEYS if len(known) > 7], 1, 0.88):
-        raise InputError(
-            f"{path}: the column {column!r} is nearly the setting {KEYS[close[0]]}. Spell it so, or rename it."
-        )
-    return None
+@dataclass(frozen=True)
+class SampleSheet:
+    path: Path
+    rows: list[SheetRow]
+    settings: dict[str, str]  # by the heading of the column that holds each
+    notes: list[str]  # the headings of the other columns
+
+    def __iter__(self) -> Iterator[SheetRow]:
+        return iter(self.rows)
 
 
 def _locate(name: str, sheet: Path, known: dict[str, list[Path]], place: str) -> Path:
@@ -57,34 +44,62 @@ def _locate(name: str, sheet: Path, known: dict[str, list[Path]], place: str) ->
     return matches[0] if matches else path
 
 
-def read_sheet(path: Path, found: Collection[Path] = ()) -> list[SheetRow]:
+def _setting_columns(table: Table, video: int) -> dict[int, Column]:
+    found: dict[int, Column] = {}
+    for place, heading in enumerate(table.header):
+        filled = [row.cells[place] for row in table.rows if row.cells[place].casefold() not in BLANKS]
+        try:
+            column = None if place == video else column_of(heading, filled)
+        except ValueError as error:
+            raise InputError(f"{table.path}: {error}") from error
+        if column:
+            if twins := [table.header[other] for other in found if found[other].setting == column.setting]:
+                raise InputError(f"{table.path}: {twins[0]!r} and {heading!r} both give {column.setting}. Keep one.")
+            found[place] = column
+    return found
+
+
+def _entries(table: Table, row: Row, columns: dict[int, Column]) -> Entries:
+    entries = {}
+    for place, (name, unit) in columns.items():
+        value = row.cells[place]
+        if value.casefold() in BLANKS:
+            continue
+        if names_a_file(name, value):
+            value = str(table.path.parent / Path(value.replace("\\", "/")).expanduser())
+        elif name not in LISTS:
+            value = with_unit(table.cell(row, place), unit)
+        entries[name] = Entry(value, f"{table.path}, line {row.line}: {table.header[place]}")
+    return without_python(entries)
+
+
+def _passed_on(table: Table, row: Row, place: int) -> str:
+    """The summary has decimal points, so a number gets one too. Between commas, a quoted 1,2 may be a list."""
+    try:
+        return row.cells[place] if table.separator == "," else table.cell(row, place)
+    except InputError:
+        return row.cells[place]
+
+
+def read_sheet(path: Path, found: Collection[Path] = ()) -> SampleSheet:
+    """A row may name one of the videos that were `found` without its folder or its suffix."""
     table = read_table(
         path, lambda cells, _: any(column_key(cell) in VIDEO_COLUMNS for cell in cells), "column named video"
     )
     keys = [column_key(name) for name in table.header]
     video = next(keys.index(key) for key in VIDEO_COLUMNS if key in keys)
-    settings = {place: setting for place, name in enumerate(table.header) if (setting := _setting(path, name))}
-    if len({name for name, _ in settings.values()}) < len(settings):
-        raise InputError(f"{path} has two columns for one setting. Keep one.")
+    settings = _setting_columns(table, video)
+    passed = {place: heading for place, heading in enumerate(table.header) if heading and place != video}
     known: dict[str, list[Path]] = {}
     for one in found:
         for name in {one.name.casefold(), input_name(one).casefold()}:
             known.setdefault(name, []).append(one)
     rows = []
-    for line, cells in table.rows:
-        if not cells[video]:
-            raise InputError(f"{path}, line {line}: the row names no video.")
-        entries = {}
-        for place, (name, unit) in settings.items():
-            if (value := cells[place]).casefold() not in BLANKS:
-                value = str(path.parent / value) if name == "mask" else value + unit * value[-1].isdigit()
-                entries[name] = Entry(value, f"{path}, line {line}: {table.header[place]}")
-        columns = {
-            name: cell
-            for place, (name, cell) in enumerate(zip(table.header, cells, strict=True))
-            if name and place != video
-        }
-        rows.append(
-            SheetRow(_locate(cells[video], path, known, f"{path}, line {line}"), without_python(entries), columns)
-        )
-    return rows
+    for row in table.rows:
+        where = f"{path}, line {row.line}"
+        if not row.cells[video]:
+            raise InputError(f"{where}: the row names no video.")
+        columns = {heading: _passed_on(table, row, place) for place, heading in passed.items()}
+        rows.append(SheetRow(_locate(row.cells[video], path, known, where), _entries(table, row, settings), columns))
+    taken = {passed[place]: column.setting for place, column in settings.items()}
+    return SampleSheet(path, rows, taken, [heading for heading in passed.values() if heading not in taken])

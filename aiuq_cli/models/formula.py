@@ -1,7 +1,6 @@
 """Users' own models: arithmetic formulas, which are parsed and never run as Python, and named Python functions."""
 
 import ast
-import importlib.util
 import inspect
 import math
 import operator
@@ -9,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from aiuq_cli.support.errors import UsageError
@@ -106,11 +106,11 @@ def parse_formula(text: str) -> Expression:
 
 
 def _load_function(path: Path, name: str) -> Callable[..., Any]:
-    spec = importlib.util.spec_from_file_location(f"aiuq_user_{path.stem}", path)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
+    """From the source: Python's cache of byte code misses an edit that keeps the size and the second."""
+    module = ModuleType(f"aiuq_user_{path.stem}")
+    module.__file__ = str(path.absolute())
     try:
-        spec.loader.exec_module(module)
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
         return getattr(module, name)
     except Exception as error:
         raise UsageError(f"Cannot load {name} from {path}: {type(error).__name__}: {error}") from error

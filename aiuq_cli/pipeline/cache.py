@@ -8,17 +8,15 @@ import contextlib
 import json
 import os
 import re
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from aiuq_cli.pipeline.identity import digest_of_stream
 from aiuq_cli.settings.schema import CachePlace, Caching
-from aiuq_cli.support.files import PARTIAL, replacing
+from aiuq_cli.support.files import replacing, sweep
 
 SEAL_BYTES = 16
-ABANDONED_AFTER_S = 3600  # the age past which a partial file has no living writer
 _ENTRY = r"([a-z]+)-[0-9a-f]{32}\.(?:h5|json)"  # nothing else in the folder is ever touched
 
 
@@ -91,20 +89,21 @@ class Cache:
                 with partial.open("r+b") as file:
                     file.write(digest_of_stream(file, partial.stat().st_size))
 
-    def entries(self, pattern: str = _ENTRY) -> list[CacheEntry]:
+    def entries(self) -> list[CacheEntry]:
         """The most recently used first."""
         found = []
         with contextlib.suppress(OSError):
             for item in os.scandir(self.folder) if self.folder else ():
-                if match := re.fullmatch(pattern, item.name):
+                if match := re.fullmatch(_ENTRY, item.name):
                     with contextlib.suppress(OSError):
                         found.append(CacheEntry(Path(item.path), match[1], item.stat().st_size, item.stat().st_mtime))
         return sorted(found, key=lambda entry: -entry.used)
 
     def prune(self) -> list[CacheEntry]:
         """Remove what killed runs left, and the least recently used entries past the limit."""
-        partials = self.entries(rf"\.{_ENTRY}\.[0-9a-f]+{re.escape(PARTIAL)}")
-        doomed, total = [entry for entry in partials if entry.used < time.time() - ABANDONED_AFTER_S], 0
+        if self.folder:
+            sweep(self.folder)
+        doomed, total = [], 0
         for entry in self.entries():
             if (total := total + entry.bytes) > self.limit_bytes:
                 doomed.append(entry)

@@ -1,6 +1,7 @@
 """YAML configs, and the merging of settings from several places with errors that say where a value stood."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ from pydantic import ValidationError
 
 from aiuq_cli.models.formula import is_python
 from aiuq_cli.settings.base import Settings
-from aiuq_cli.settings.fields import plain_key
+from aiuq_cli.settings.fields import listed, plain_key
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.files import absolute
 from aiuq_cli.support.spelling import nearest
 
 if TYPE_CHECKING:
@@ -20,13 +22,14 @@ if TYPE_CHECKING:
 MAX_CONFIG_BYTES = 1_000_000
 MAX_RESULT_BYTES = 100_000_000
 MAX_DEPTH = 6
-PATH_KEYS = frozenset({"input", "mask", "out", "cache_dir", "sheet", "log_file", "predict"})  # from the config's folder
+PATH_KEYS = frozenset({"input", "mask", "regions", "out", "cache_dir", "sheet", "log_file", "predict"})
 
 
 @dataclass(frozen=True)
 class Entry:
     value: Any
     place: str  # where the user wrote it
+    config: Path | None = None  # the YAML file that holds it
 
 
 type Entries = dict[str, Entry]
@@ -34,6 +37,17 @@ type Entries = dict[str, Entry]
 
 def from_options(values: Mapping[str, Any]) -> Entries:
     return {name: Entry(value, f"--{name.replace('_', '-')}") for name, value in values.items() if value is not None}
+
+
+def configs_in(entries: Entries) -> list[Path]:
+    """The YAML files that gave any of these values."""
+    return sorted({entry.config for entry in entries.values() if entry.config})
+
+
+def names_a_file(name: str, value: object) -> bool:
+    """Whether a value is a path, which starts from the folder of its config or sheet. `times` may also be a list."""
+    times_file = name == "times" and isinstance(value, str) and re.search(r"\.[A-Za-z]\w*$", value)
+    return name in PATH_KEYS or bool(times_file) or is_python(value)
 
 
 def _pairs(node: yaml.Node, path: Path, top: bool) -> dict[str, tuple[int, yaml.Node]]:
@@ -96,8 +110,8 @@ def read_config(path: Path) -> Entries:
     entries, seen = {}, set[int]()
     for name, (line, node) in _pairs(root, path, True).items():
         if (value := _plain(node, path, seen)) is not None:
-            is_path = name in PATH_KEYS or is_python(value)
-            entries[name] = Entry(_beside(path, value) if is_path else value, f"{path}, line {line}: {name}")
+            value = _beside(path, value) if names_a_file(name, value) else value
+            entries[name] = Entry(value, f"{path}, line {line}: {name}", absolute(path))
     return entries
 
 
@@ -149,5 +163,7 @@ def settle[Schema: Settings](schema: type[Schema], entries: Entries, unused: Col
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] != "value_error":
             message = f"{error['input']!r} will not do. {message.partition(', unable')[0]}."
+        if error["loc"] == ("model",) and len(listed(error["input"])) > 1:
+            message = "several models are for aiuq batch. Choose one with --model."
         place = f"{entries[str(error['loc'][0])].place}: " if error["loc"] and error["loc"][0] in entries else ""
         raise UsageError(place + message) from None

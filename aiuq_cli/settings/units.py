@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 ZERO_CELSIUS_K = 273.15
+ROOM_KELVINS = (250, 380)  # as degrees Celsius, these are far more often a slip than a hot stage
 
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?"
 _QUANTITY = re.compile(rf"({_NUMBER})(?:\s*/\s*({_NUMBER}))?(.*)", re.DOTALL)
@@ -118,6 +119,8 @@ def _interval(number: float, unit: str) -> float | None:
 
 def _temperature(number: float, unit: str) -> float | None:
     offset = _KELVINS_AT_ZERO.get(plain_unit(unit))
+    if offset and ROOM_KELVINS[0] <= number <= ROOM_KELVINS[1]:
+        raise ValueError(f"{number:g}C looks like kelvins. Write {number:g}K, or {number + offset:g}K if it is so hot.")
     return None if offset is None else number + offset
 
 

@@ -4,12 +4,20 @@ import csv
 import io
 import json
 import os
+import re
+import shutil
+import time
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from aiuq_cli.support.errors import UsageError
+
 PARTIAL = ".partial"
+ABANDONED_AFTER_S = 3600  # the age past which a partial file has no living writer
+_PARTIAL_NAME = re.compile(rf"\..*\.(?:(\w{{8}})-(\d{{1,9}})-)?[0-9a-f]{{12}}{re.escape(PARTIAL)}", re.DOTALL)
 
 
 def absolute(path: Path) -> Path:
@@ -17,10 +25,60 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
+def _machine() -> str | None:
+    """A tag shared by the processes that can see each other's ids. None where those cannot be probed."""
+    if os.name != "posix":
+        return None
+    container = 0
+    with suppress(OSError):
+        container = Path("/proc/self/ns/pid").stat().st_ino
+    return f"{zlib.crc32(f'{os.uname().nodename} {container}'.encode()):08x}"
+
+
+def partial_path(path: Path) -> Path:
+    """A hidden name beside `path` that says which process is writing it."""
+    writer = f"{machine}-{os.getpid()}-" if (machine := _machine()) else ""
+    return path.with_name(f".{path.name[:50]}.{writer}{os.urandom(6).hex()}{PARTIAL}")
+
+
+def _is_abandoned(path: Path, machine: str | None, process: str | None) -> bool:
+    if process and machine == _machine():
+        try:
+            os.kill(int(process), 0)  # signal 0 only asks whether it exists
+        except ProcessLookupError:
+            return True
+        except PermissionError:
+            pass
+    return path.lstat().st_mtime < time.time() - ABANDONED_AFTER_S
+
+
+def sweep(folder: Path) -> None:
+    """Remove the partial files and folders that killed runs left in `folder`."""
+    with suppress(OSError):
+        for name in os.listdir(folder):  # noqa: PTH208 - a cache has thousands
+            with suppress(OSError):
+                if (found := _PARTIAL_NAME.fullmatch(name)) and _is_abandoned(path := folder / name, *found.groups()):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def is_ours(path: Path, mark: bytes) -> bool:
+    """Whether the file holds `mark`, which aiuq puts in every file of its kind."""
+    return path.is_file() and mark in path.read_bytes()
+
+
+def require_ours(path: Path, mark: bytes) -> None:
+    if path.exists() and not is_ours(path, mark):
+        raise not_ours(path)
+
+
+def not_ours(path: Path) -> UsageError:
+    return UsageError(f"aiuq did not write {path}, and will not replace it. Move it, or give another --out.")
+
+
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """A temporary name that becomes `path` on success. Unlike mkstemp's, its mode lets colleagues read it."""
-    partial = path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}{PARTIAL}")
+    partial = partial_path(path)
     try:
         yield partial
         if durable:

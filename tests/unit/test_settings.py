@@ -1,8 +1,11 @@
 import pytest
 
 from aiuq_cli import UsageError
+from aiuq_cli.models.formula import expression_of
 from aiuq_cli.report.text import rounded
-from aiuq_cli.settings.config import from_options, read_config, settle
+from aiuq_cli.settings.config import configs_in, from_options, read_config, settle
+from aiuq_cli.settings.folders import entries_for
+from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.schema import RECORDED, FitSettings
 
 SPELLINGS = {
@@ -50,6 +53,8 @@ def test_temperatures(text):
         ({"q_range": "1:4"}, "with a unit"),
         ({"method": "published"}, "--particles"),
         ({"radius": "1um"}, "--temperature"),
+        ({"temperature": "298C", "radius": "1um"}, "looks like kelvins. Write 298K"),
+        ({"model": "bm,fbm"}, "several models are for aiuq batch"),
         ({"threads": "0"}, "--threads"),
     ],
 )
@@ -112,3 +117,22 @@ def test_a_wrong_config_names_its_line(tmp_path, text, message):
 )
 def test_rounding_follows_the_error_bar(values, shown):
     assert rounded(dict(zip(("estimate", "lower", "upper"), values, strict=True))) == shown
+
+
+def test_every_config_above_a_video_applies_and_the_nearest_wins(tmp_path):
+    (day := tmp_path / "day1").mkdir()
+    (tmp_path / "aiuq.yaml").write_text("pixel_size: 5um\nexposure: 1ms\nmethod: ddm-opt\ntemperature: 25C\n")
+    (day / "aiuq.yaml").write_text("exposure: 2ms\nmask: m.png\nout: /elsewhere\n")
+    entries = entries_for(FitSettings, day / "a.tif", from_options({"pixel_size": "1um"}), {})
+    found = settle(FitSettings, entries)
+    assert (found.pixel_size, found.exposure, found.mask, found.out) == (5, 0.002, day / "m.png", None)
+    assert configs_in(entries) == [tmp_path / "aiuq.yaml", day / "aiuq.yaml"]
+    assert settle(FitSettings, entries_for(FitSettings, day / "a.tif", {}, from_options({"radius": "1um"}))).temperature
+    assert "method" not in entries_for(DecomposeSettings, day / "a.tif", {}, {})
+
+
+def test_a_python_model_that_is_edited_at_once_runs_as_edited(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    for factor in (2, 3):
+        (tmp_path / "mine.py").write_text(f"def msd(t):\n    return {factor} * t\n")
+        assert expression_of(f"{tmp_path / 'mine.py'}:msd").evaluate({"t": 1}) == factor
