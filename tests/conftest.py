@@ -17,7 +17,8 @@ LAB = {"size": 96, "frames": 150, "particles": 30, "open_edges": True, "stuck": 
 
 
 def holds(estimate, truth):
-    return (estimate.lower is None or estimate.lower <= truth) and (estimate.upper is None or truth <= estimate.upper)
+    """An open bound covers nothing."""
+    return None not in (estimate.lower, estimate.upper) and estimate.lower <= truth <= estimate.upper
 
 
 @pytest.fixture(autouse=True)

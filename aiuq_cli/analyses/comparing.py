@@ -13,8 +13,8 @@ from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.scattering.estimate.comparison import evidence
 from aiuq_cli.scattering.estimate.fit import Fit, effective_particles, fit_like
-from aiuq_cli.scattering.likelihood.rings import SEGMENT
-from aiuq_cli.scattering.recording.survey import Following
+from aiuq_cli.scattering.likelihood.segments import SEGMENT
+from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Candidates, Method
 from aiuq_cli.settings.schema import CompareSettings, FitSettings
 from aiuq_cli.settings.video import Scales, Selection
@@ -33,9 +33,7 @@ def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], Followi
             failure = error
     if not own:
         raise failure or FitError("There is no model to compare.")
-    leader = min(
-        own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.setup.noise_basis.shape[1], one.follows)
-    )
+    leader = min(own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.noise_levels, one.follows))
     fits = {name: fit_like(stages[name].problem(leader.follows), one.fit, leader.fit) for name, one in own.items()}
     return {name: fit for name, fit in fits.items() if fit}, leader.follows
 
@@ -52,7 +50,7 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
     likeliest = max(fits, key=lambda name: fits[name].sandwich.point.value)
     discount = fits[likeliest].sandwich.discount
-    particles = effective_particles(stages[likeliest].problem(follows), fits[likeliest].sandwich)
+    particles = effective_particles(stages[likeliest].problem(follows), fits[likeliest])
     frames, rows = len(first.problem(follows).rings.frames), list[Record]()
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))

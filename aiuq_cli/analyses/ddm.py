@@ -12,7 +12,7 @@ from aiuq_cli.pipeline.provenance import result_record
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_function
-from aiuq_cli.scattering.recording.survey import Following
+from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Method
 from aiuq_cli.settings.schema import Classical, DdmSettings
 from aiuq_cli.settings.video import Scales, Selection
@@ -33,7 +33,7 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
     survey = pipeline.survey(spectrum, Following.NOTHING if settings.raw else Following.DRIFT)
     pipeline.progress("structure function", 0)
     structure = structure_function(spectrum, survey.uncorrected() if settings.raw else survey, pipeline.threads)
-    rings = slice(*survey.named_span(pipeline.q_range))
+    rings = slice(*survey.signal.named_span(pipeline.q_range))
     fits = fit_each_ring(structure, rings, MODELS["bm"], optimised=True)
     q, lags, values = structure.q[rings] / scale.length, structure.lags * scale.time, structure.values[rings]
     rate = fits.rates(structure.q[rings], len(lags)) / scale.time
@@ -59,7 +59,7 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
             by_ring | {"lag": (lags, time), "structure_function": (values, "counts^2"), "isf": (isf, "")}
         ),
     }
-    core = np.isfinite(rate) & (np.arange(len(survey.q))[rings] < survey.core)
+    core = np.isfinite(rate) & (np.arange(len(survey.signal.q))[rings] < survey.signal.core)
     middle = {"estimate": np.median(rate[core] / q[core] ** 2) if core.any() else None, "unit": f"{length}^2/{time}"}
     body = {
         "classical": table | {"q_unit": f"1/{length}", "median_diffusivity": plain(middle)},

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from aiuq_cli.models.formula import Expression
-from aiuq_cli.models.model import STEP, Kind, Model, Parameter
+from aiuq_cli.models.model import Kind, Model, Parameter
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.complex_step import STEP
 from aiuq_cli.support.errors import UsageError
 
 REACH = 1e6  # how far a parameter with no bounds may move from its start, as a factor

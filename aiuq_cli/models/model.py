@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 else:
     np = OnFirstUse("numpy")
 
-STEP = 1e-30  # of complex-step differentiation, which has no rounding error
-
 type Values = Mapping[str, Any]
 
 
@@ -90,6 +88,11 @@ class Model:
     @property
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+    @property
+    def reported(self) -> slice:
+        """The parameters that a result states. Of a free curve, that is only its angle if it has one."""
+        return slice(0 if self.roughness is None else len(self.parameters) - ("angle" in self.names), None)
 
     @property
     def scaling(self) -> Array:

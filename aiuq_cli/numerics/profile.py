@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Point, maximise
@@ -48,10 +47,7 @@ def profile_bound(
         stiffness = 400 * drop / max(stride, 0.02) ** 2
         start = inside[2] + np.clip(direction * stride, -MAX_STRIDE, MAX_STRIDE)
         spring = partial(_tethered, evaluate, row, origin + distance, stiffness)
-        try:
-            point = maximise(spring, start, lower, upper, drop / 300, max_evaluations=30).point
-        except LinAlgError:
-            point = maximise(spring, inside[2], lower, upper, drop / 300, max_evaluations=30).point
+        point = maximise(spring, start, lower, upper, drop / 300, max_evaluations=30, retreat=inside[2]).point
         reached = row @ point.x - origin
         fall = best.value - point.value - stiffness * (reached - distance) ** 2 / 2
         found = (reached, np.sqrt(max(fall, 0) / drop), point.x)

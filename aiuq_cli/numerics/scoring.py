@@ -1,7 +1,11 @@
-"""Fisher scoring inside box bounds, with Levenberg–Marquardt damping."""
+"""Fisher scoring inside box bounds, with Levenberg–Marquardt damping.
+
+x may have a leading axis of independent problems, which are then solved together, each with its own damping.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -9,6 +13,7 @@ from numpy.linalg import LinAlgError
 from aiuq_cli.numerics.arrays import Array
 
 MAX_STEP = 1.5  # parameters are scaled so that a change of 1 is large
+LEAST_DAMPING = 0.1  # keeps parameters that the data do not constrain from wandering
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,7 @@ class Point:
     """A log-likelihood at x, with its gradient and Fisher information."""
 
     x: Array
-    value: float
+    value: Any  # one for each problem
     gradient: Array
     information: Array
 
@@ -29,30 +34,42 @@ class Optimum:
     recent_gain: float = 0.0  # if it did not converge: over the last quarter of the evaluations, and yet to come
 
 
-def bounded_step(point: Point, lower: Array, upper: Array, damping: float) -> Array:
+def bounded_step(point: Point, lower: Array, upper: Array, damping: Array | float) -> Array:
     """The scoring step, with each parameter that would leave its box held at the wall."""
-    curvature = point.information + damping * np.eye(len(point.x))
+    identity = np.eye(size := point.x.shape[-1])
+    curvature, places = point.information + np.multiply.outer(damping, identity), np.arange(size)
     low, high = np.maximum(lower - point.x, -MAX_STEP), np.minimum(upper - point.x, MAX_STEP)
-    step = np.zeros_like(point.x)
-    free = low < high
-    for _ in range(4 * len(step)):  # the primal active-set method, which ends in far fewer rounds
-        pull = point.gradient - curvature @ step
-        move = np.zeros_like(step)
-        move[free] = np.linalg.solve(curvature[np.ix_(free, free)], pull[free])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            room = np.where(move != 0, (np.where(move > 0, high, low) - step) / move, np.inf)
-        blocking = room.argmin()
-        step += min(1.0, room[blocking]) * move
-        if room[blocking] < 1:
-            step[blocking] = high[blocking] if move[blocking] > 0 else low[blocking]
-            free[blocking] = False
-            continue
-        pull = point.gradient - curvature @ step
-        inward = np.where(step <= low, pull, -pull) * (~free & (low < high))
-        if inward.max() <= 1e-9:
+    step, pull, free = np.zeros_like(point.x), point.gradient, low < high
+    for _ in range(4 * size):  # the primal active-set method, which ends in far fewer rounds
+        system = np.where(free[..., None] & free[..., None, :], curvature, identity)
+        move = np.linalg.solve(system, (pull * free)[..., None])[..., 0]
+        wall = np.where(move > 0, high, low)
+        room = np.divide(wall - step, move, out=np.full_like(move, np.inf), where=move != 0)
+        share = room.min(axis=-1, keepdims=True, initial=1)
+        blocking = (places == room.argmin(axis=-1, keepdims=True)) & (share < 1)
+        step = np.where(blocking, wall, step + share * move)
+        pull = point.gradient - np.matvec(curvature, step)
+        inward = np.where(step <= low, pull, -pull) * (~free & (low < high) & (share == 1))
+        changing = blocking | ((places == inward.argmax(axis=-1, keepdims=True)) & (inward > 1e-9))
+        if not changing.any():
             break
-        free[inward.argmax()] = True
+        free = free ^ changing
     return step
+
+
+def _attempt(evaluate: Callable[[Array], Point], x: Array) -> Point | None:
+    try:
+        return evaluate(x)
+    except LinAlgError:
+        return None
+
+
+def _better(point: Point, trial: Point, accepted: Array) -> Point:
+    """The trial for the problems that accept it."""
+    if accepted.all() or not accepted.any():
+        return trial if accepted.all() else point
+    pairs = zip(vars(trial).values(), vars(point).values(), strict=True)
+    return Point(*(np.where(accepted, new.T, old.T).T for new, old in pairs))
 
 
 def maximise(
@@ -62,30 +79,27 @@ def maximise(
     upper: Array,
     tolerance: float = 0.01,
     max_evaluations: int = 80,
+    retreat: Array | None = None,
 ) -> Optimum:
-    """Climb until a step promises less than `tolerance` in log-likelihood.
+    """Climb until a step promises less than `tolerance` in log-likelihood. Equal bounds fix a parameter.
 
-    `evaluate` raises LinAlgError where the model is not valid. Equal bounds fix a parameter.
+    `evaluate` raises LinAlgError where the model is not valid, and such a step is refused. If the start is such a
+    point, the climb starts from `retreat`.
     """
-    least_damping = 0.1  # keeps parameters that the data do not constrain from wandering
-    point, damping = evaluate(np.clip(start, lower, upper)), least_damping
-    values = []
+    point = _attempt(evaluate, np.clip(start, lower, upper)) if retreat is not None else None
+    point = point or evaluate(np.clip(start if retreat is None else retreat, lower, upper))
+    damping, values = np.full(point.x.shape[:-1], LEAST_DAMPING), []
     for evaluations in range(1, max_evaluations):
         values.append(point.value)
         step = bounded_step(point, lower, upper, damping)
-        slope = point.gradient @ step
-        promised = slope - step @ point.information @ step / 2
-        if promised < tolerance:
+        slope = np.vecdot(point.gradient, step)
+        promised = slope - np.vecdot(step, np.matvec(point.information, step)) / 2
+        if (promised < tolerance).all():
             return Optimum(point, True, evaluations)
-        try:
-            trial = evaluate(np.clip(point.x + step, lower, upper))
-        except LinAlgError:
-            trial = None
-        gained = trial.value - point.value if trial else -np.inf
-        if trial and gained > 0:
-            point = trial
-        if gained > promised / 2:
-            damping = max(damping / 8, least_damping)
-        elif not gained > promised / 4:
-            damping = max(2 * damping, slope / (step @ step))  # about halves the next step
-    return Optimum(point, False, max_evaluations, point.value - values[3 * len(values) // 4] + promised)
+        trial = _attempt(evaluate, np.clip(point.x + step, lower, upper))
+        gained = np.asarray(trial.value - point.value if trial else -np.inf)
+        point = _better(point, trial or point, gained > 0)
+        halving = np.maximum(2 * damping, slope / (np.vecdot(step, step) + 1e-300))  # about halves the next step
+        damping = np.where(gained > promised / 4, damping, halving)
+        damping = np.where(gained > promised / 2, np.maximum(damping / 8, LEAST_DAMPING), damping)
+    return Optimum(point, False, max_evaluations, np.max(point.value - values[3 * len(values) // 4] + promised))

@@ -9,18 +9,23 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score, t_critical
 from aiuq_cli.numerics.uncertainty import Uncertainty, jacobian
 from aiuq_cli.pipeline.record import Record
-from aiuq_cli.scattering.estimate.checks import ring_rates
 from aiuq_cli.scattering.estimate.fit import Fit
-from aiuq_cli.scattering.estimate.problem import Problem
-from aiuq_cli.scattering.likelihood.covariance import exposure_from_blur
+from aiuq_cli.scattering.likelihood.checks import ring_rates
 from aiuq_cli.scattering.likelihood.likelihood import BATCHES
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.terms.blur import Blur
 from aiuq_cli.scattering.recording.drift import DRIFT_BATCHES
-from aiuq_cli.scattering.recording.survey import Span, Survey
+from aiuq_cli.scattering.recording.signal import Span
+from aiuq_cli.scattering.recording.survey import Survey
 
 
 def velocity(survey: Survey, scale: Scale, level: float) -> dict[str, Record]:
     factor, unit = scale.length / scale.time, f"{scale.length_unit}/{scale.time_unit}"
-    values, halves = survey.velocity * factor, t_critical(level, DRIFT_BATCHES - 1) * survey.velocity_error * factor
+    values, halves = (
+        survey.stage.velocity * factor,
+        t_critical(level, DRIFT_BATCHES - 1) * survey.stage.velocity_error * factor,
+    )
     return {
         f"velocity_{axis}": {"estimate": value, "lower": value - half, "upper": value + half, "unit": unit}
         for axis, value, half in zip("xy", values, halves, strict=True)
@@ -36,37 +41,55 @@ def ring_span(edges: Array, span: Span, scale: Scale) -> Record:
     }
 
 
-def fitted_exposure(problem: Problem, fit: Fit, scale: Scale) -> Record:
+def fitted_exposure(best: Maximum, x: Array) -> Record:
     """`limit` is there if the particles' images show that the exposure is shorter than the frame interval."""
-    if problem.exposure is not None:
-        return {"estimate": problem.exposure * scale.time, "unit": scale.time_unit, "fitted": False}
-    model, count = problem.model, len(problem.model.parameters)
-    blurs = np.array([fit.estimate[count], fit.setup.upper[count]])
-    estimate, limit = scale.time * np.real(exposure_from_blur(model, model.values(fit.estimate[:count]), blurs)).ravel()
-    return {"estimate": estimate, "unit": scale.time_unit, "fitted": True} | ({"limit": limit} if blurs[1] < 1 else {})
+    blur = best.setup.term(Blur)
+    assert blur
+    return blur.reported(best.reading(blur, x)) | {"unit": best.problem.scale.time_unit, "fitted": bool(blur.unknowns)}
+
+
+def term_table(best: Maximum, x: Array) -> list[Record]:
+    """All that was allowed for beside the model, each with its sentence for the methods paragraph."""
+    stage, differenced = best.problem.survey.stage, best.problem.rings.differenced
+    always = {
+        "background": "A static background was removed by differencing frames."
+        if differenced
+        else "The image was taken to have no static background.",
+        "weights": "Each mode was weighted by 1 / q, so that the many at high q do not outvote the rest.",
+    }
+    if stage.is_followed:
+        always["stage"] = (
+            f"The {'vibration and ' * stage.unsteady}drift of the whole sample was measured and taken out."
+        )
+    rows = [{"name": name, "parameters": {}, "description": text} for name, text in always.items()]
+    readings = ((term, best.reading(term, x)) for term in best.setup.terms)
+    return rows + [
+        {"name": term.name, "parameters": term.reported(reading), "description": term.describe(reading)}
+        for term, reading in readings
+    ]
 
 
 def ring_table(problem: Problem, fit: Fit, scale: Scale) -> Record:
     """Each ring's A, B and rate, and its structure function as the survey measured it and as the fit has it."""
-    likelihood, x, survey = fit.setup.likelihood(problem), fit.estimate, problem.survey
-    rings, decay = likelihood.rings, likelihood.decay(x)[0]
-    weights = (rings.ring == np.arange(*fit.setup.span)[:, None]) * rings.series  # joins the sectors of a ring
+    likelihood, x, signal = fit.setup.likelihood(problem), fit.estimate, problem.survey.signal
+    rings, curves = likelihood.rings, likelihood.autocovariance(x)
+    weights = (rings.geometry.ring == np.arange(*fit.setup.span)[:, None]) * rings.series  # joins a ring's sectors
     weights /= weights.sum(axis=1, keepdims=True)
-    lags = survey.lags[survey.lags < decay.shape[1]]
-    recorded = (whole := likelihood.with_stuck(decay, x)) - whole[:, :1]
+    lags = signal.lags[signal.lags < rings.longest_lag + 2]
     amplitude, noise = likelihood.amplitude(x), likelihood.noise(x)
-    modelled = amplitude[:, None] * recorded[:, lags] + noise[:, None] * (1 - likelihood.noise_memory(x) ** lags)
+    covariance = amplitude[:, None] * curves.isf.value + noise[:, None] * curves.noise.value
+    modelled = covariance[:, :1] - covariance[:, lags]
     ratio, error = ring_rates(fit.sandwich)
     return {
         "q": weights @ np.sqrt(likelihood.wavevectors.q2) / scale.length,
-        "amplitude": weights @ (amplitude * (1 - decay[:, 0])),
+        "amplitude": weights @ (amplitude * curves.motion.value[:, 0]),
         "noise": weights @ noise,
         "rate_ratio": np.exp(weights @ ratio.clip(-5, 5)),
         "rate_ratio_error": weights @ error,
         "first": fit.setup.span[0],
-        "all_q": survey.q / scale.length,
+        "all_q": signal.q / scale.length,
         "lag": lags * scale.time,
-        "measured": survey.structure[:, : len(lags)],
+        "measured": signal.structure[:, : len(lags)],
         "modelled": weights @ modelled,
     }
 

@@ -1,7 +1,7 @@
 """The fit stage of each method, and what it hands to the intervals."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,15 @@ from aiuq_cli.pipeline.stages import Pipeline, Recipe, Reduction, Stage
 from aiuq_cli.scattering.baselines import published
 from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_function
 from aiuq_cli.scattering.estimate.diagnostics import fit_notices
-from aiuq_cli.scattering.estimate.fit import Fit, drift_is_chance, fit_rings, wander_share
+from aiuq_cli.scattering.estimate.fit import Fit, fit_rings
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
-from aiuq_cli.scattering.estimate.problem import Problem
-from aiuq_cli.scattering.likelihood.rings import SEGMENT
-from aiuq_cli.scattering.recording.survey import Following
+from aiuq_cli.scattering.estimate.shared_motion import drift_is_chance, vibration_is_chance
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.segments import SEGMENT
+from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Dynamics
 from aiuq_cli.settings.schema import FitSettings
+from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.notices import Notice
 
@@ -71,6 +73,7 @@ class Outcome:
 class Fitted:
     fit: Fit
     follows: Following
+    decisions: tuple[Decision, ...] = ()  # why less is followed than the survey found
 
 
 class DefaultFit:
@@ -99,7 +102,9 @@ class DefaultFit:
         if follows not in self._problems:
             reduction = self.rings(follows=follows).value
             exposure = self.pipeline.video.calibration.exposure_share
-            self._problems[follows] = Problem(reduction.rings, reduction.survey, self.model, exposure)
+            self._problems[follows] = Problem(
+                reduction.rings, reduction.survey, self.model, exposure, self.pipeline.scale
+            )
         return self._problems[follows]
 
     def _fitted(self, follows: Following) -> Fitted:
@@ -109,10 +114,11 @@ class DefaultFit:
 
     def _compute(self) -> Fitted:
         """What the survey took for motion of the whole sample may prove to be that of a few persistent particles."""
-        found, problem = self._fitted(Following.WANDER), self.problem(Following.WANDER)
-        if problem.survey.wander and not wander_share(problem, found.fit):
-            found = self._fitted(Following.DRIFT)
-        return self._fitted(Following.NOTHING) if drift_is_chance(self.problem(found.follows), found.fit) else found
+        found = self._fitted(Following.VIBRATION)
+        for lesser, is_chance in ((Following.DRIFT, vibration_is_chance), (Following.NOTHING, drift_is_chance)):
+            if decision := is_chance(found.fit.maximum(self.problem(found.follows)), found.fit.estimate):
+                found = replace(self._fitted(lesser), decisions=(*found.decisions, decision))
+        return found
 
     def outcome(self, level: float, fitted: Fitted | None = None) -> Outcome:
         fitted = fitted or self.stage.value
@@ -120,10 +126,12 @@ class DefaultFit:
         uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
         velocity = details.velocity(survey, scale, level)
         found = {
-            "rings": details.ring_span(problem.rings_in(fit.setup.span).edges, fit.setup.span, scale)
+            "rings": details.ring_span(problem.rings_in(fit.setup.span).geometry.edges, fit.setup.span, scale)
             | details.ring_table(problem, fit, scale),
-            "drift": velocity | {"removed": problem.rings.speed > 0 or bool(survey.wander)},
-            "exposure": details.fitted_exposure(problem, fit, scale),
+            "drift": velocity | {"removed": survey.stage.is_followed},
+            "exposure": details.fitted_exposure(uncertainty.best, fit.estimate),
+            "terms": details.term_table(uncertainty.best, fit.estimate),
+            "decisions": [asdict(one) for one in (*survey.decisions, *fitted.decisions, *fit.decisions)],
         }
         if self.model.axes:
             found["isotropy"] = details.isotropy_test(problem, uncertainty)
@@ -135,6 +143,15 @@ class DefaultFit:
 
 
 type Method = tuple[Stage[Any], Callable[[], Outcome]]  # the last stage before the intervals, and what follows
+
+
+def _unused(settings: FitSettings) -> list[Notice]:
+    """The baselines have no term for blur, and treat a background in one way only."""
+    given = ["--exposure"] * bool(settings.exposure) + ["--background"] * (
+        settings.background == "none" and settings.method != "published"
+    )
+    message = f"--method {settings.method} makes no use of {' or '.join(given)}; the default method does."
+    return [Notice("unused_setting", message)] * bool(given)
 
 
 def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
@@ -151,14 +168,16 @@ def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
             Problem(reduction.rings, reduction.survey, model, 0.0), pipeline.q_range, pipeline.threads
         )
 
-    stage = rings.then("fit", published.PublishedFit, key and (key, pipeline.q_range), compute)
+    stage = rings.then("fit", published.PublishedFit, key and (key, pipeline.q_range, _unused(settings)), compute)
 
     def outcome() -> Outcome:
         fit, reduction = stage.value, rings.value
-        edges = reduction.rings.edges[(fit.span[0] <= reduction.rings.ring) & (reduction.rings.ring < fit.span[1])]
+        edges = reduction.rings.geometry[slice(*np.searchsorted(reduction.rings.geometry.ring, fit.span))].edges
         found = {"rings": details.ring_span(edges, fit.span, pipeline.scale)}
         return Outcome(
-            fit.uncertainty(settings.particles or 1, settings.level), pipeline.notices(reduction.survey, False), found
+            fit.uncertainty(settings.particles or 1, settings.level),
+            [*pipeline.notices(reduction.survey, False), *_unused(settings)],
+            found,
         )
 
     return stage, outcome
@@ -176,13 +195,13 @@ def _classical(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
         survey, edges = pipeline.survey(spectrum, Following.NOTHING), spectrum.grid.edges
         survey.require_motion()
         structure = structure_function(spectrum, survey.uncorrected(), pipeline.threads)
-        span = (0, survey.core) if pipeline.q_range == "auto" else survey.named_span(pipeline.q_range)
+        span = (0, survey.signal.core) if pipeline.q_range == "auto" else survey.signal.named_span(pipeline.q_range)
         fits = fit_each_ring(structure, slice(*span), model, optimised=settings.method == "ddm-opt")
         pipeline.computed |= {"rings", "fit"}
         found = {"rings": details.ring_span(edges[span[0] : span[1] + 1], span, pipeline.scale)}
-        return Outcome(fits.average(settings.level), pipeline.notices(survey, False), found)
+        return Outcome(fits.average(settings.level), [*pipeline.notices(survey, False), *_unused(settings)], found)
 
-    return transform.then("fit", dict, key and (key, pipeline.q_range), dict), outcome
+    return transform.then("fit", dict, key and (key, pipeline.q_range, _unused(settings)), dict), outcome
 
 
 def estimation(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:

@@ -15,12 +15,21 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline.record import FORMAT_VERSION
 
+KIND = "__class__"  # the attribute that names a group's class, which may be a subclass of the one that is expected
+
 _hints = cache(typing.get_type_hints)
+
+
+def _family(kind: type) -> dict[str, type]:
+    return {kind.__name__: kind} | {
+        name: one for child in kind.__subclasses__() for name, one in _family(child).items()
+    }
 
 
 def _put(group: h5py.Group, name: str, value: Any) -> None:
     if dataclasses.is_dataclass(value):
         child = group.create_group(name)
+        child.attrs[KIND] = type(value).__name__
         for field in dataclasses.fields(value):
             _put(child, field.name, getattr(value, field.name))
     elif isinstance(value, tuple) and value and dataclasses.is_dataclass(value[0]):
@@ -35,7 +44,7 @@ def _put(group: h5py.Group, name: str, value: Any) -> None:
 
 def _get(group: h5py.Group, name: str, kind: Any) -> Any:
     if name in group.attrs:
-        value = group.attrs[name].tolist()
+        value = np.asarray(group.attrs[name]).tolist()
         if isinstance(kind, EnumType):
             return kind(value)
         return tuple(value) if isinstance(value, list) else value
@@ -44,6 +53,7 @@ def _get(group: h5py.Group, name: str, kind: Any) -> Any:
         return None if item is None else item[()]
     if typing.get_origin(kind) is tuple:
         return tuple(_get(item, str(number), typing.get_args(kind)[0]) for number in range(len(item)))
+    kind = _family(kind)[item.attrs[KIND]]
     return kind(**{field.name: _get(item, field.name, _hints(kind)[field.name]) for field in dataclasses.fields(kind)})
 
 

@@ -23,19 +23,23 @@ from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_fil
 from aiuq_cli.pipeline.memory import value_budget
 from aiuq_cli.pipeline.record import Progress
 from aiuq_cli.scattering.estimate.diagnostics import frame_notices, recording_notices
-from aiuq_cli.scattering.likelihood.rings import SEGMENT, Rings, reduce_rings
+from aiuq_cli.scattering.likelihood.reduction import reduce_rings
+from aiuq_cli.scattering.likelihood.rings import Rings
+from aiuq_cli.scattering.likelihood.segments import SEGMENT
 from aiuq_cli.scattering.modes.spectrum import Framing, Spectrum, transform_video
-from aiuq_cli.scattering.recording.survey import Following, QRange, Survey, survey
+from aiuq_cli.scattering.recording.signal import QRange
+from aiuq_cli.scattering.recording.stage import Following
+from aiuq_cli.scattering.recording.survey import Survey, survey
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Selection
-from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.errors import FitError, InputError, UsageError
 from aiuq_cli.support.machine import available_cores
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 1, "transform": 5, "rings": 5, "fit": 5, "intervals": 4, "components": 1}
+VERSIONS = {"load": 1, "transform": 6, "rings": 6, "fit": 6, "intervals": 5, "components": 1}
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
@@ -86,7 +90,7 @@ class Recipe:
     differenced: bool = True
     segment: int = SEGMENT
     sectors: int = 1
-    follows: Following = Following.WANDER
+    follows: Following = Following.VIBRATION
     part: tuple[float, float] = (0.0, 1.0)  # of the video's length
 
 
@@ -175,8 +179,8 @@ class Pipeline:
                 self._surveys[key] = self.survey(spectrum, recipe.follows)
             found = self._surveys[key]
             used = found if recipe.corrected else found.uncorrected()
-            place = np.arange(len(used.usable)) / len(used.usable)
-            used = replace(used, usable=used.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
+            place = np.arange(len(used.frames.usable)) / len(used.frames.usable)
+            used = used.keeping(used.frames.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
             rings = reduce_rings(
                 spectrum, used, recipe.differenced, recipe.segment, recipe.sectors, self.threads, recipe.corrected
             )
@@ -209,4 +213,10 @@ class Pipeline:
 @contextmanager
 def opened(source: Path | Array, settings: AnalysisSettings, progress: Progress | None = None) -> Iterator[Pipeline]:
     with open_video(source, settings) as video:
-        yield Pipeline(video, settings, progress)
+        try:
+            yield Pipeline(video, settings, progress)
+        except np.linalg.LinAlgError as error:
+            raise FitError(
+                "No model of steady motion gives this video a valid covariance. Choose a steady part with --frames,"
+                " or try a simpler model."
+            ) from error

@@ -6,12 +6,16 @@ from scipy.signal import correlate
 
 import aiuq_cli as aiuq
 from aiuq_cli.scattering.modes.grid import coarse_window, make_window, window_overlap, window_spread
-from aiuq_cli.scattering.recording.wander import Wander
+from aiuq_cli.scattering.recording.stage import StagePath
 
 from conftest import LAB, holds
 
 SCENE = LAB | {"size": 128, "frames": 200, "particles": 100}
 GEL = {"sigma2": 0.2, "alpha": 0.3}
+
+
+def path_of(steps):
+    return StagePath(*np.zeros((4, 2)), steps)
 
 
 def fitted(model, truth, **scene):
@@ -32,12 +36,12 @@ def test_the_variogram_of_a_wander_is_that_of_its_path():
     steps = np.diff(path, axis=0)
     for lag in (1, 7):
         moves = path[lag:] - path[:-lag]
-        assert Wander(steps).variogram(9)[lag] == pytest.approx((moves**2).sum(axis=0) / 50)
+        assert path_of(steps).variogram(9)[lag] == pytest.approx((moves**2).sum(axis=0) / 50)
 
 
 def test_a_vibration_that_is_cut_off_does_not_seem_to_drift():
     path = np.cos(2 * np.pi * np.arange(197) / 6)[:, None] * [1, 0]
-    assert Wander(np.diff(path, axis=0)).shifts(3000)[-1, 0] < 0.2 * abs(path[-1, 0] - path[0, 0]) * 3000 / 196
+    assert path_of(np.diff(path, axis=0)).shifts(3000)[-1, 0] < 0.2 * abs(path[-1, 0] - path[0, 0]) * 3000 / 196
 
 
 @pytest.mark.parametrize("speed", [0.003, 0.03, 0.1, 0.3])

@@ -1,6 +1,6 @@
 """The transform, the rings and the likelihood that sums over them."""
 
-from dataclasses import replace
+import sys
 
 import numpy as np
 import pytest
@@ -11,13 +11,22 @@ from aiuq_cli.models.anisotropic import anisotropic
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.models.free import free_model
 from aiuq_cli.scattering.baselines.classical import structure_function
-from aiuq_cli.scattering.estimate.problem import Problem
 from aiuq_cli.scattering.estimate.start import start_of
-from aiuq_cli.scattering.likelihood.covariance import Shutter, Wavevectors
-from aiuq_cli.scattering.likelihood.likelihood import Likelihood, Terms
-from aiuq_cli.scattering.likelihood.rings import reduce_rings
+from aiuq_cli.scattering.likelihood.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.reduction import reduce_rings
+from aiuq_cli.scattering.likelihood.sandwich import Sandwich, covariance_of_sum
+from aiuq_cli.scattering.likelihood.shutter import Shutter
+from aiuq_cli.scattering.likelihood.term import Term
+from aiuq_cli.scattering.likelihood.terms.blur import Blur
+from aiuq_cli.scattering.likelihood.terms.drift import DriftError
+from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise, WhiteNoise
+from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
+from aiuq_cli.scattering.likelihood.terms.stuck import StuckShare
+from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 from aiuq_cli.scattering.modes.spectrum import Framing, transform_video
-from aiuq_cli.scattering.recording.survey import Following, survey
+from aiuq_cli.scattering.recording.stage import Following
+from aiuq_cli.scattering.recording.survey import survey
 
 from conftest import LAB
 
@@ -48,13 +57,17 @@ def test_the_likelihood_of_frame_differences_is_the_dense_gaussian_one(brownian)
     spectrum = spectrum_of(brownian[:40])
     found = survey(spectrum, NO_GAPS, Following.NOTHING).uncorrected()
     rings = reduce_rings(spectrum, found, differenced=True)[:3]
-    likelihood = Likelihood(rings, MODELS["bm"], 0.0, Wavevectors(rings.q2, np.full(3, 1e-12)), np.ones((3, 1)))
+    likelihood = Likelihood(
+        rings, MODELS["bm"], Wavevectors.sharp(rings.geometry.q2), (WhiteNoise(np.ones((3, 1))),), np.ones((3, 3))
+    )
     sigma2, noise, amplitudes = 1.7, 50.0, np.array([3e4, 2e4, 1e4])
     difference, expected = np.diff(np.eye(40), axis=0), 0
     for ring, amplitude in enumerate(amplitudes):
         modes = spectrum.modes[:, spectrum.grid.starts[ring] : spectrum.grid.starts[ring + 1]]
         series = difference @ np.c_[modes.real, modes.imag]
-        frames = (amplitude * toeplitz(np.exp(-rings.q2[ring] * sigma2 * np.arange(40) / 4)) + noise * np.eye(40)) / 4
+        frames = (
+            amplitude * toeplitz(np.exp(-rings.geometry.q2[ring] * sigma2 * np.arange(40) / 4)) + noise * np.eye(40)
+        ) / 4
         matrix = difference @ frames @ difference.T
         expected -= (
             series.shape[1] * np.linalg.slogdet(matrix)[1] + np.sum(series * np.linalg.solve(matrix, series))
@@ -74,14 +87,70 @@ def slopes_of(likelihood, x):
     return [(likelihood(x + step).value - likelihood(x - step).value) / 2e-5 for step in 1e-5 * np.eye(len(x))]
 
 
-def test_the_terms_of_a_moving_stage_have_their_gradients():
+def started(problem, *terms):
+    setup, theta = start_of(problem, (0, 6))
+    for term in terms:
+        setup = setup.with_term(term)
+    likelihood = setup.likelihood(problem)
+    return likelihood, likelihood.layout.vector(theta)
+
+
+EVERY_TERM = [
+    Blur(None),
+    WhiteNoise(np.full((6, 1), 100.0)),
+    ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3))),
+    DriftError(),
+    StuckShare(),
+]
+
+
+@pytest.fixture(scope="module")
+def drifting():
     spectrum = spectrum_of(aiuq.simulate("bm", {"sigma2": 1}, drift_x=0.4, **LAB).video)
     found = survey(spectrum, NO_GAPS)
-    problem = Problem(reduce_rings(spectrum, found, True), found, MODELS["bm"], 0.0)
-    setup, x = start_of(problem, (0, 6))
-    likelihood, x = replace(setup, terms=Terms(True, True)).likelihood(problem), np.insert(x, 1, [0.5, 0.2])
-    assert problem.rings.speed
+    assert found.stage.is_followed
+    return Problem(reduce_rings(spectrum, found, True), found, MODELS["fbm"], None)
+
+
+def test_every_registered_term_is_checked_below():
+    modules = {candidate.propose.__module__ for candidate in CANDIDATES}
+    classes = (one for name in modules for one in vars(sys.modules[name]).values() if isinstance(one, type))
+    defined = {one for one in classes if issubclass(one, Term) and one.__module__ in modules}
+    assert defined == set(map(type, EVERY_TERM))
+
+
+@pytest.mark.parametrize("term", EVERY_TERM, ids=lambda term: type(term).__name__)
+def test_a_terms_gradient_matches_finite_differences(drifting, term):
+    likelihood, x = started(drifting, term)
+    layout = likelihood.layout
+    x[layout.model.stop : layout.shared.stop] += 0.13  # away from where the term does nothing
     assert likelihood(x).gradient == pytest.approx(slopes_of(likelihood, x), rel=1e-3, abs=0.02)
+
+
+def test_the_sandwich_is_that_of_dense_predictive_densities(brownian):
+    """With a frame to a batch, the scores are those of log p(first t + 1) − log p(first t)."""
+    spectrum = spectrum_of(brownian[:25])
+    found = survey(spectrum, NO_GAPS, Following.NOTHING).uncorrected()
+    likelihood, x = started(Problem(reduce_rings(spectrum, found, True), found, MODELS["fbm"], 0.0))
+    rings = np.split(np.diff(spectrum.modes, axis=0).astype(complex), spectrum.grid.starts[1:7], axis=1)[:6]
+
+    def matrices(x):
+        return np.array([toeplitz(row[:24]) for row in likelihood.autocovariance(x).series.value])
+
+    def log_densities(x):
+        total = np.zeros(24)
+        for modes, matrix in zip(rings, matrices(x), strict=True):
+            root, series = np.linalg.cholesky(matrix), np.c_[modes.real, modes.imag]
+            total -= series.shape[1] * np.log(root.diagonal()) + (np.linalg.solve(root, series) ** 2).sum(axis=1) / 2
+        return total
+
+    steps = 1e-5 * np.eye(len(x))
+    scores = np.array([(log_densities(x + step) - log_densities(x - step)) / 2e-5 for step in steps])
+    changes = np.array([np.linalg.solve(matrices(x), matrices(x + s) - matrices(x - s)) / 2e-5 for s in steps])
+    inverse = np.linalg.inv(np.einsum("r,arij,brji->ab", likelihood.rings.series / 2, changes, changes))
+    sandwich = Sandwich.at(likelihood, x, np.ones(len(x), bool))
+    dense = inverse @ (24 * np.cov(scores)) @ inverse
+    assert covariance_of_sum(sandwich.influence(slice(None))) == pytest.approx(dense, rel=2e-3, abs=1e-6)
 
 
 @pytest.mark.parametrize("model", EVERY_MODEL, ids=lambda model: model.name)
@@ -90,13 +159,10 @@ def test_gradients_match_finite_differences_and_the_batch_scores(brownian, model
     found = survey(spectrum, np.array([100]))
     rings = reduce_rings(spectrum, found, True, segment=32, sectors=3 if model.axes else 1)
     problem = Problem(rings, found, model, None)
-    setup, x = start_of(problem, (0, 6))
-    likelihood = setup.likelihood(problem)
+    likelihood, x = started(problem)
     point = likelihood(x)
     assert point.gradient == pytest.approx(slopes_of(likelihood, x), rel=1e-3, abs=0.02)
-    summed = (
-        np.einsum("tra,rax->x", likelihood.batch_scores(x), point.jacobian) - likelihood.prior_precision(len(x)) @ x
-    )
+    summed = np.einsum("tra,rax->x", likelihood.batch_scores(x), point.jacobian) - likelihood.prior_precision @ x
     assert summed == pytest.approx(point.gradient, rel=1e-3, abs=0.05)
 
 
@@ -104,16 +170,16 @@ def test_the_scores_of_a_long_segment_are_the_same_by_the_batch_as_by_the_frame(
     spectrum = spectrum_of(brownian)
     found = survey(spectrum, NO_GAPS)
     problem = Problem(reduce_rings(spectrum, found, True, segment=160), found, MODELS["fbm"], None)
-    setup, x = start_of(problem, (0, 6))
-    by_frame = setup.likelihood(problem).batch_scores(x)
+    likelihood, x = started(problem)
+    by_frame = likelihood.batch_scores(x)
     monkeypatch.setattr("aiuq_cli.scattering.likelihood.likelihood.MAX_BY_TIME", 100)
-    assert setup.likelihood(problem).batch_scores(x) == pytest.approx(by_frame, rel=1e-4, abs=1e-4)
+    assert likelihood.batch_scores(x) == pytest.approx(by_frame, rel=1e-4, abs=1e-4)
 
 
 @pytest.mark.parametrize("exposure", [0.3, 1.0])
 def test_the_shutter_takes_a_third_of_the_exposure_off_a_brownian_msd(exposure):
     shutter = Shutter.make(6)
-    averaged = shutter.average(shutter.times(exposure))
+    averaged = shutter.average(shutter.lag + exposure * shutter.offset)
     assert averaged[1:] - averaged[0] == pytest.approx(np.arange(1, 6) - exposure / 3)
 
 
@@ -121,7 +187,9 @@ def test_the_shutter_takes_a_third_of_the_exposure_off_a_brownian_msd(exposure):
 def test_interpolated_lags_match_evaluated_ones(lags):
     exact, quick = (Shutter.make(lags, smooth) for smooth in (False, True))
     for rate in (1, 0.1, 0.001):
-        values = [shutter.average(np.exp(-rate * shutter.times(0.5) ** 0.7)) for shutter in (exact, quick)]
+        values = [
+            shutter.average(np.exp(-rate * (shutter.lag + 0.5 * shutter.offset) ** 0.7)) for shutter in (exact, quick)
+        ]
         assert values[1] == pytest.approx(values[0], abs=1e-6)
 
 

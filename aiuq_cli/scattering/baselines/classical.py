@@ -4,20 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aiuq_cli.models.model import STEP, Model
+from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.complex_step import STEP
+from aiuq_cli.numerics.scoring import Point, maximise
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.numerics.uncertainty import GaussianUncertainty
 from aiuq_cli.scattering.estimate.start import guess_parameters
-from aiuq_cli.scattering.likelihood.covariance import Wavevectors, complex_steps, rough_decay
-from aiuq_cli.scattering.likelihood.rings import stretches
+from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors, rough_decay
 from aiuq_cli.scattering.modes.spectrum import Spectrum
+from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.scattering.recording.survey import Survey
 
 CHUNK_VALUES = 64_000  # modes × times in one transform, so that it stays in the processor's cache
 FITTED_LAGS = 60
-ROUNDS = 40
+PRECISION = 1e-3  # of D(q, t), as a share of its largest value; it sets the units in which a ring's fit converges
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,12 @@ def _lagged_squares(modes: Array, weights: Array, turn: Array) -> tuple[Array, f
 
 def structure_function(spectrum: Spectrum, survey: Survey, threads: int = 1) -> Structure:
     """The mean of |x(t + lag) − x(t)|² over each ring, and over pairs of frames that no gap separates."""
-    grid, velocity, runs = spectrum.grid, survey.removed_velocity, stretches(survey.usable, differenced=False)
-    turn, weights = velocity[0] * grid.qx + velocity[1] * grid.qy, (1 / survey.gain[:, None]).astype(np.float32)
+    grid, velocity, runs = (
+        spectrum.grid,
+        survey.stage.followed_velocity,
+        stretches(survey.frames.usable, differenced=False),
+    )
+    turn, weights = velocity[0] * grid.qx + velocity[1] * grid.qy, (1 / survey.light.gain[:, None]).astype(np.float32)
     longest = max(map(len, runs))
     sums, power = np.zeros((len(grid.counts), longest)), np.zeros(len(grid.counts))
 
@@ -96,7 +102,7 @@ class RingFits:
 
 
 def fit_each_ring(structure: Structure, rings: slice, model: Model, optimised: bool) -> RingFits:
-    """Levenberg–Marquardt for all rings at once, on log-spaced lags up to half the video.
+    """Least squares for all rings at once, on log-spaced lags up to half the video.
 
     Unless A and B are `optimised`, B is the level of the highest ring and A comes from the power.
     """
@@ -111,22 +117,15 @@ def fit_each_ring(structure: Structure, rings: slice, model: Model, optimised: b
     scale, wavevectors = measured.max(axis=1), Wavevectors(q2, np.full(len(q2), 1e-9))
     x = np.c_[np.tile(theta, (len(q2), 1)), amplitude / scale, noise / scale]
     lower, upper = np.hstack([model.bounds, [[1e-6, -1], [1e6, 1]]])
-    free = np.arange(count + 2) < count + 2 * optimised
+    held = np.arange(count + 2) >= count + 2 * optimised
 
-    def residuals(x: Array) -> Array:
-        stepped = x.T[:, None, :, None] + complex_steps(np.zeros(count + 2))[:, free]
+    @np.errstate(all="ignore")
+    def evaluate(x: Array) -> Point:
+        stepped = x.T[:, None, :, None] + 1j * STEP * np.eye(count + 2)[:, :, None, None]
         decay = rough_decay(model, model.values(stepped[:count]), wavevectors, lags)
-        return stepped[-2] * decay + stepped[-1] - measured / scale[:, None]
+        misfit = (stepped[-2] * decay + stepped[-1] - measured / scale[:, None]) / PRECISION
+        residuals, slopes = misfit[0].real, misfit.imag.transpose(1, 0, 2) / STEP
+        return Point(x, -(residuals**2).sum(axis=1) / 2, -np.matvec(slopes, residuals), slopes @ slopes.mT)
 
-    damping, current = np.full(len(q2), 0.01), residuals(x)
-    for _ in range(ROUNDS):
-        slopes, cost = current.imag.transpose(1, 0, 2) / STEP, (current[0].real ** 2).sum(axis=1)
-        curvature = slopes @ slopes.transpose(0, 2, 1) + damping[:, None, None] * np.eye(free.sum())
-        trial = x.copy()
-        trial[:, free] -= np.linalg.solve(curvature, slopes @ current[0].real[..., None])[..., 0].clip(-1, 1)
-        with np.errstate(all="ignore"):
-            tried = residuals(trial := trial.clip(lower, upper))
-        better = (tried[0].real ** 2).sum(axis=1) < cost
-        x[better], current[:, better] = trial[better], tried[:, better]
-        damping = np.where(better, damping / 4, damping * 8).clip(1e-9, 1e9)
+    x = maximise(evaluate, x, np.where(held, x, lower), np.where(held, x, upper), max_evaluations=40).point.x
     return RingFits(x[:, :count], x[:, -2] * scale, x[:, -1] * scale)

@@ -7,44 +7,70 @@ from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Optimum, maximise
-from aiuq_cli.scattering.estimate.problem import Problem, Setup
-from aiuq_cli.scattering.estimate.sandwich import Sandwich
-from aiuq_cli.scattering.likelihood.covariance import Wavevectors
+from aiuq_cli.scattering.likelihood.layout import Layout
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.problem import Problem, Setup
+from aiuq_cli.scattering.likelihood.sandwich import Sandwich
+from aiuq_cli.scattering.likelihood.shape import MsdShape
+from aiuq_cli.scattering.likelihood.terms.blur import BLUR
+from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
+from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
-
-type Climbed = tuple[Setup, Sandwich]
 
 
 def _amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:
     """d log A / dq and, between sectors, by angle: from a local fit through the rings whose A is known."""
-    rings, count = likelihood.rings, len(likelihood.rings.q)
-    known, offsets = optimum.point.information.diagonal()[-count:], rings.q - rings.q[:, None]
+    rings, own = likelihood.rings.geometry, likelihood.layout.amplitude
+    known, offsets = optimum.point.information.diagonal()[own], rings.q - rings.q[:, None]
     weights = np.exp(-((offsets / (1.5 * np.diff(rings.edges))) ** 2) / 2) / (1 / (known + 1e-9) + 0.01)
     terms, turns = [np.ones_like(offsets), offsets], 2 * (rings.direction - rings.direction[:, None])
     if likelihood.model.axes:
         terms += [np.sin(turns) / 2, np.cos(turns) - 1, offsets * (np.cos(turns) - 1)]
     design = np.stack(terms, axis=-1) * np.sqrt(weights)[..., None]
-    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ optimum.point.x[-count:]
+    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ optimum.point.x[own]
     return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
 
 
-def climb(problem: Problem, setup: Setup, start: Array, remix: bool = True) -> Climbed | None:
-    """None if the climb does not converge. With `remix`, a rough climb first fixes the wavevectors."""
+def probed(problem: Problem, likelihood: Likelihood) -> Likelihood:
+    """The likelihood with a coordinate for each term that it lacks and that a test will ask about."""
+    fitted = {term.name for term in likelihood.terms}
+    probes = (candidate.probe(problem) for candidate in CANDIDATES)
+    return replace(likelihood, probes=(*(term for term in probes if term and term.name not in fitted), MsdShape()))
+
+
+def climb(problem: Problem, setup: Setup, start: dict[str, float], refit_wavevectors: bool = True) -> Maximum | None:
+    """None if the climb does not converge. What `start` does not name starts where its term says.
+
+    The wavevectors that a ring mixes depend on the slope of A(q), so a rough climb can first refit them.
+    """
+    likelihood = setup.likelihood(problem)
+    layout = likelihood.layout
+    x = layout.vector(start)
     try:
-        likelihood = setup.likelihood(problem)
-        if remix:
-            rough = maximise(likelihood, start, setup.lower, setup.upper, ROUGH, max_evaluations=20)
-            mixed = Wavevectors.mixed(likelihood.rings, *_amplitude_slopes(likelihood, rough))
-            setup, start = replace(setup, wavevectors=mixed), rough.point.x
+        if refit_wavevectors:
+            rough = maximise(likelihood, x, layout.lower, layout.upper, ROUGH, max_evaluations=20)
+            mixed = Wavevectors.mixed(likelihood.rings.geometry, *_amplitude_slopes(likelihood, rough))
+            setup, x = replace(setup, wavevectors=mixed), rough.point.x
             likelihood = setup.likelihood(problem)
-        optimum = maximise(likelihood, start, setup.lower, setup.upper)
+        optimum = maximise(likelihood, x, layout.lower, layout.upper)
+        x = optimum.point.x
+        sandwich = Sandwich.at(probed(problem, likelihood), x, estimated(layout, x))
     except LinAlgError:
         return None
-    x = optimum.point.x
-    is_amplitude = np.arange(len(x)) >= likelihood.noise_terms.stop
-    free = (setup.lower < x) & ((x < setup.upper) | is_amplitude)  # a ceiling bounds A, but does not measure it
-    free[: likelihood.shared] = True
-    sandwich = Sandwich.at(likelihood, x, free)
-    return (setup, sandwich) if optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount else None
+    settled = optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount
+    return Maximum(problem, setup, sandwich) if settled else None
+
+
+def leading(layout: Layout) -> slice:
+    """The model's parameters, and the blur that follows them in x if it is fitted."""
+    return slice(layout.model.stop + (BLUR in layout.names))
+
+
+def estimated(layout: Layout, x: Array) -> Array:
+    """Which entries of x count as unknown in the errors. One that rests on a bound does not, with two exceptions."""
+    free = (layout.lower < x) & (x < layout.upper)
+    free[layout.amplitude] = (layout.lower < x)[layout.amplitude]  # a ceiling bounds A, but does not measure it
+    free[leading(layout)] = True  # and these are unknown wherever they lie
+    return free

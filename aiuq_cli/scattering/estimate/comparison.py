@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.scoring import maximise
 from aiuq_cli.scattering.estimate.fit import Fit
-from aiuq_cli.scattering.estimate.problem import Problem
+from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.rings import Rings
 
 
@@ -26,13 +27,18 @@ def _complexity(fit: Fit, count: int) -> float:
 
 def _prediction_error(problem: Problem, fit: Fit, early: Rings, late: Rings) -> float:
     """The root mean square error of predicting each late frame's modes from those before, by the early fit."""
-    setup = fit.setup
-    trained = maximise(
-        setup.likelihood(replace(problem, rings=early)), fit.sandwich.point.x, setup.lower, setup.upper, 0.1
+    training, likelihood = (fit.setup.likelihood(replace(problem, rings=part)) for part in (early, late))
+    try:
+        trained = maximise(training, fit.sandwich.point.x, training.layout.lower, training.layout.upper, 0.1)
+        errors = likelihood.squared_innovations(trained.point.x)
+    except LinAlgError:
+        return np.nan
+    changes = (
+        problem.survey.signal.structure[likelihood.rings.geometry.ring, 0]
+        * len(late.frames)
+        * likelihood.rings.series
+        / 2
     )
-    likelihood = setup.likelihood(replace(problem, rings=late))
-    errors = likelihood.squared_innovations(trained.point.x)
-    changes = problem.survey.structure[likelihood.rings.ring, 0] * len(late.frames) * likelihood.rings.series / 2
     return float(np.sqrt(np.average(errors / changes, weights=likelihood.rings.series)))
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.estimate import checks
-from aiuq_cli.scattering.estimate.allowances import barely_rearranges
-from aiuq_cli.scattering.estimate.fit import Fit, effective_particles, wander_share
-from aiuq_cli.scattering.estimate.problem import Problem
-from aiuq_cli.scattering.estimate.sandwich import PROBES
-from aiuq_cli.scattering.likelihood.likelihood import Likelihood
+from aiuq_cli.scattering.estimate.fit import Fit
+from aiuq_cli.scattering.estimate.shared_motion import vibration_share
+from aiuq_cli.scattering.likelihood import checks
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise
 from aiuq_cli.scattering.recording.survey import Survey
 from aiuq_cli.support.notices import Notice
 
@@ -32,18 +32,18 @@ def listed(frames: Array) -> str:
 def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notice]:
     """`numbers` are the surveyed frames as the file counts them."""
     number = np.array(numbers)
-    if len(survey.blank):
+    if len(survey.frames.blank):
         yield Notice(
             "blank_frames",
-            f"Blank frames ({listed(number[survey.blank])}) break the video; check the shutter and the light.",
+            f"Blank frames ({listed(number[survey.frames.blank])}) break the video; check the shutter and the light.",
         )
-    if len(survey.repeated):
+    if len(survey.frames.repeated):
         yield Notice(
             "repeated_frames",
-            f"Frames that repeat the one before ({listed(number[survey.repeated])}) break the video;"
+            f"Frames that repeat the one before ({listed(number[survey.frames.repeated])}) break the video;"
             " export it at the rate at which it was recorded.",
         )
-    if len(steps := np.union1d(gaps, survey.jumps)):
+    if len(steps := np.union1d(gaps, survey.frames.jumps)):
         yield Notice(
             "dropped_frames",
             f"A gap or a jump after frame {listed(number[steps])} breaks the video; if frames were dropped, record to a"
@@ -53,33 +53,33 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notic
 
 def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: bool) -> Iterator[Notice]:
     done = "was corrected" if corrected else "was not corrected by this method"
-    if survey.drift_score > DRIFT_SCORE and drifts:
-        x, y = survey.velocity * scale.length / scale.time
+    if survey.stage.drift_score > DRIFT_SCORE and drifts:
+        x, y = survey.stage.velocity * scale.length / scale.time
         yield Notice(
             "drift",
             f"The sample drifts at ({x:.3g}, {y:.3g}) {scale.length_unit}/{scale.time_unit} in (x, y), which {done};"
             " seal the sample and let the stage settle, or fit --model flow if the flow is the signal.",
         )
-    if survey.looks.saturated > MIN_SATURATED:
+    if survey.appearance.saturated > MIN_SATURATED:
         yield Notice(
             "saturation",
-            f"{survey.looks.saturated:.1%} of the pixels are at the camera's limit, which distorts overlapping"
+            f"{survey.appearance.saturated:.1%} of the pixels are at the camera's limit, which distorts overlapping"
             " particles; lower the light, the gain or the exposure.",
         )
-    if survey.fading:
-        trend = "fades" if survey.fading > 0 else "grows"
+    if survey.light.fading:
+        trend = "fades" if survey.light.fading > 0 else "grows"
         yield Notice(
             "bleaching",
-            f"The signal {trend} by {abs(survey.fading):.0%} over the video, which {done}; use less light if it"
+            f"The signal {trend} by {abs(survey.light.fading):.0%} over the video, which {done}; use less light if it"
             " is bleaching.",
         )
-    if survey.flicker > MIN_FLICKER:
+    if survey.light.flicker > MIN_FLICKER:
         yield Notice(
             "flicker",
-            f"The light flickers by {survey.flicker:.1%}, which {done}; use a steadier lamp and shut out the"
+            f"The light flickers by {survey.light.flicker:.1%}, which {done}; use a steadier lamp and shut out the"
             " room's light.",
         )
-    if survey.looks.interlacing > MIN_INTERLACING:
+    if survey.appearance.interlacing > MIN_INTERLACING:
         yield Notice(
             "interlacing",
             "Odd and even rows seem to be shot at different times; record in progressive mode, or split the"
@@ -87,15 +87,15 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
         )
 
 
-def _pace_notices(problem: Problem, likelihood: Likelihood, x: Array) -> Iterator[Notice]:
-    decay = likelihood.decay(x)[0]
+def _pace_notices(best: Maximum) -> Iterator[Notice]:
+    decay = 1 - best.isf
     if decay[0, 1] - decay[0, 0] > 0.5 * (1 - decay[0, 0]):
         yield Notice(
             "too_fast",
             "Even the largest scales lose half their correlation in one frame; raise the frame rate, or lower"
             " the magnification.",
         )
-    if barely_rearranges(problem, likelihood, x):
+    if best.barely_rearranges:
         yield Notice(
             "too_slow",
             "The sample barely rearranges during the video, so contrast and motion are hard to tell apart; record for"
@@ -103,32 +103,32 @@ def _pace_notices(problem: Problem, likelihood: Likelihood, x: Array) -> Iterato
         )
 
 
-def _coloured_share(problem: Problem, likelihood: Likelihood, x: Array) -> float:
+def _coloured_share(best: Maximum) -> float:
     """The noise beyond the white floor, over the signal, at the middle of the moving variance."""
-    ring = problem.survey.middle(likelihood.rings.ring)
-    excess = abs(likelihood.noise(x)[ring] - 2 * problem.survey.looks.noise)
-    return likelihood.coloured * excess / likelihood.amplitude(x)[ring]
+    ring, likelihood = best.middle_ring, best.likelihood
+    excess = abs(likelihood.noise(best.x)[ring] - 2 * best.problem.survey.appearance.noise)
+    return excess / likelihood.amplitude(best.x)[ring] if best.setup.term(ColouredNoise) else 0.0
 
 
 def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
-    sandwich, likelihood = fit.sandwich, fit.setup.likelihood(problem)
-    yield from _pace_notices(problem, likelihood, fit.estimate)
-    if (share := wander_share(problem, fit)) > MIN_SHAKING:
+    sandwich, best = fit.sandwich, fit.maximum(problem)
+    yield from _pace_notices(best)
+    if (share := vibration_share(best, fit.estimate)) > MIN_SHAKING:
         yield Notice(
             "vibration",
             f"The sample shakes or wanders as a whole, which makes up to {share:.0%} of the MSD and"
             " was taken out; damp the table and let the stage settle.",
         )
     check, model = checks.across_time(sandwich), problem.model
-    particles = effective_particles(problem, sandwich)
+    particles = best.effective_particles
     turnover = 3 / particles**0.5 if model.particles else 0  # unlike particles come and go
-    if check.score > SURPRISE and check.size > MIN_CHANGE + abs(problem.survey.fading) / 3 + turnover:
+    if check.score > SURPRISE and check.size > MIN_CHANGE + abs(problem.survey.light.fading) / 3 + turnover:
         yield Notice(
             "changing",
             f"The MSD changes by about {check.size:.0%} from one part of the video to another, so this is an average;"
             " follow it with aiuq series, or choose a steady part with --frames.",
         )
-    if (check := checks.across_rings(sandwich, sandwich.coordinate(PROBES))).score > SURPRISE:
+    if (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE:
         yield Notice(
             "q_dependence",
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
@@ -140,7 +140,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The model misses the shape of the MSD by about {check.size:.0%}, so the intervals are widened; try aiuq"
             " compare or --model free.",
         )
-    elif (share := _coloured_share(problem, likelihood, fit.estimate)) > MIN_COLOURED:
+    elif (share := _coloured_share(best)) > MIN_COLOURED:
         yield Notice(
             "misfit",
             f"Noise that varies with q takes {share / (1 + share):.0%} of the signal, which a dim colour image can"

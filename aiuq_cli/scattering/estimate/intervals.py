@@ -4,8 +4,9 @@ All are likelihood-ratio intervals on the scale of the sandwich. Where the likel
 have a closed form, in which an unknown exposure ranges from none to its limit. Elsewhere it is profiled.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,25 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.profile import profile_bound
 from aiuq_cli.numerics.tails import share_of_margin, t_critical
 from aiuq_cli.numerics.uncertainty import Bounds, Function, jacobian, variances
-from aiuq_cli.scattering.estimate.checks import BANDS, Check, across_lags, across_rings
-from aiuq_cli.scattering.estimate.fit import Fit, effective_particles
-from aiuq_cli.scattering.estimate.problem import Problem
-from aiuq_cli.scattering.estimate.sandwich import PROBES, covariance_of_sum
-from aiuq_cli.scattering.likelihood.likelihood import DRIFT_WEIGHT, Likelihood
+from aiuq_cli.scattering.estimate.climbing import leading
+from aiuq_cli.scattering.estimate.fit import Fit
+from aiuq_cli.scattering.likelihood.checks import BANDS, Check, across_lags, across_rings
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.sandwich import covariance_of_sum
+from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
-SHARE_DOUBT = 0.2  # of the motion that particles share by chance
+SHARED_ERROR = 0.2  # the relative error of the motion that particles are taken to share by chance
 CHANCE = 2.0  # the score up to which rings disagree by chance
+
+
+class _Distances(NamedTuple):
+    """From the maximum to each parameter's bounds."""
+
+    below: Array
+    above: Array
+    ends: list[tuple[Array, bool]]  # the parameters where a profile ended, and whether its bound is open
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,10 @@ class SandwichUncertainty:
     problem: Problem
     fit: Fit
     level: float
-    extremes: list[tuple[Array, bool]] = field(default_factory=list)  # where profiles ended, and whether open
+
+    @cached_property
+    def best(self) -> Maximum:
+        return self.fit.maximum(self.problem)
 
     @property
     def _count(self) -> int:
@@ -46,7 +60,7 @@ class SandwichUncertainty:
     @cached_property
     def shared_covariance(self) -> Array:
         """Of the parameters, and of the blur if it was fitted."""
-        sandwich, shared = self.fit.sandwich, slice(self._likelihood.shared)
+        sandwich, shared = self.fit.sandwich, leading(self.best.layout)
         covariance, roughness = covariance_of_sum(sandwich.influence(shared)), self.problem.model.roughness
         if roughness is None:
             return covariance
@@ -62,31 +76,35 @@ class SandwichUncertainty:
         misfit = across_lags(sandwich) if model.roughness is None else Check(0, 0)
         missed = np.interp(misfit.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * misfit.size**2
         covariance = np.zeros((self._count, self._count))
-        for move, step in zip(moves, [sandwich.coordinate(PROBES), *map(sandwich.coordinate, shapes)], strict=True):
+        for move, step in zip(
+            moves, [sandwich.size_step, *(sandwich.along(model.names[place]) for place in shapes)], strict=True
+        ):
             check = across_rings(sandwich, step)
             between = np.interp(check.score, (CHANCE, 2 * CHANCE), (0, inflation)) * check.size**2
             covariance += (between + missed) * np.outer(move, move)
         return covariance
 
-    def _unknown_drift(self) -> Array:
-        """What the error of the survey's velocity passes on."""
-        likelihood = self._likelihood
-        shift = DRIFT_WEIGHT * self.fit.sandwich.inverse_information[: self._count, likelihood.drift_term]
+    def _unknown_priors(self) -> Array:
+        """What a prior passes on if its centre is off by its own standard deviation, as the drift's velocity may be."""
+        layout = self.best.layout
+        known = layout.prior_precision > 0
+        pull = layout.prior_precision[known] * layout.prior_error[known]
+        shift = self.fit.sandwich.inverse_information[layout.model, known] * pull
         return shift @ shift.T
 
     def _unknown_share(self) -> Array:
         """What the particles share by chance cannot be told exactly from a wander."""
         model = self.problem.model
-        share = self.problem.survey.wander.chance / model.msd(np.ones(1), model.values(self.theta))[0]
-        return (SHARE_DOUBT * share) ** 2 * np.outer(model.scaling, model.scaling)
+        share = self.problem.survey.stage.chance / model.msd(np.ones(1), model.values(self.theta))[0]
+        return (SHARED_ERROR * share) ** 2 * np.outer(model.scaling, model.scaling)
 
     @cached_property
     def widening(self) -> Array:
         """The covariance that chance over time does not show. Where particles differ, those in view are a sample."""
-        model, particles = self.problem.model, effective_particles(self.problem, self.fit.sandwich)
+        model, particles = self.problem.model, self.best.effective_particles
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
-        return self._disagreement() + np.diag(scatter) / particles + self._unknown_drift() + self._unknown_share()
+        return self._disagreement() + np.diag(scatter) / particles + self._unknown_priors() + self._unknown_share()
 
     @property
     def covariance(self) -> Array:
@@ -96,14 +114,14 @@ class SandwichUncertainty:
         """How far the bounds lie below and above the value at the maximum."""
         count, critical, sandwich = self._count, self._critical, self.fit.sandwich
         total = variances(rows, self.shared_covariance[:count, :count])
-        if self.problem.exposure is not None:
+        if BLUR not in self.best.layout.names:
             return critical * np.sqrt(total), critical * np.sqrt(total)
         inverse, blur = sandwich.inverse_information[count], sandwich.point.x[count]
         slope = rows @ inverse[:count] / inverse[count]
         given_blur = variances(np.c_[rows, -slope], self.shared_covariance)
         error = np.sqrt(self.shared_covariance[count, count]) + 1e-300
         slope = np.sign(slope) * np.sqrt(np.maximum(total - given_blur, 0)) / error
-        unbounded, most = blur + inverse @ sandwich.point.gradient, self.fit.setup.upper[count]
+        unbounded, most = blur + inverse @ sandwich.point.gradient, self.best.layout.upper[count]
         reach = np.hypot(critical * error, unbounded - np.clip(unbounded, 0, most))
         blurs = np.linspace(max(unbounded - reach, 0), min(unbounded + reach, most), 65)
         left = np.sqrt(np.maximum(reach**2 - (blurs - unbounded) ** 2, 0)) / error
@@ -119,41 +137,55 @@ class SandwichUncertainty:
         lower, upper = centre - np.hypot(below, extra), centre + np.hypot(above, extra)
         return Bounds(estimate, np.minimum(lower, estimate), np.maximum(upper, estimate))
 
-    def _profile(self, row: Array, step: float) -> float:
-        sandwich, setup = self.fit.sandwich, self.fit.setup
+    def _profile(self, row: Array, step: float) -> tuple[Array, float]:
+        """Where the profile along `row` ends, and how far that is."""
+        sandwich, layout = self.fit.sandwich, self.best.layout
         padded = np.r_[row, np.zeros(len(sandwich.point.x) - len(row))]
         curvature = padded @ sandwich.inverse_information @ padded
         discount = row @ self.shared_covariance[: len(row), : len(row)] @ row / curvature
         discount = max(discount, sandwich.discount if curvature > 1 else 1.0)
         direction = sandwich.inverse_information @ padded / curvature
         end, distance = profile_bound(
-            self._likelihood,
+            self.best.likelihood,
             sandwich.point,
-            setup.lower,
-            setup.upper,
+            layout.lower,
+            layout.upper,
             padded,
             direction,
             step,
             discount * self._critical**2 / 2,
         )
-        self.extremes.append((end[: len(row)], bool(np.isinf(distance))))
-        return distance
+        return end[: len(row)], distance
 
-    @cached_property
-    def _likelihood(self) -> Likelihood:
-        return self.fit.setup.likelihood(self.problem)
-
-    def parameters(self, rows: Array, wanted: slice) -> Bounds:
-        rows, setup = rows[wanted], self.fit.setup
-        x, lower, upper = (
-            values[: self._count][wanted] for values in (self.fit.sandwich.point.x, setup.lower, setup.upper)
-        )
+    def _distances(self, rows: Array, wanted: slice) -> _Distances:
+        """In closed form where that can be trusted, and by profiling elsewhere."""
+        rows, (x, lower, upper), ends = rows[wanted], self._box[:, wanted], []
         below, above = self._quadratic(rows)
         for index in np.flatnonzero(
             (np.maximum(below, above) > QUADRATIC) | (x - below <= lower) | (x + above >= upper)
         ):
-            below[index] = self._profile(-rows[index], below[index])
-            above[index] = self._profile(rows[index], above[index])
+            for side, distances in ((-1, below), (1, above)):
+                end, distances[index] = self._profile(side * rows[index], distances[index])
+                ends.append((end, bool(np.isinf(distances[index]))))
+        return _Distances(below, above, ends)
+
+    @property
+    def _box(self) -> Array:
+        """The model's parameters at the maximum, and their bounds."""
+        layout = self.best.layout
+        return np.array([self.best.x, layout.lower, layout.upper])[:, layout.model]
+
+    @cached_property
+    def _reported(self) -> tuple[Array, slice, _Distances]:
+        """Of the parameters that a result states, in its units. Their profiles shape every band too."""
+        model = self.problem.model
+        rows, wanted = self.problem.scale.conversion(model)[0], model.reported
+        return rows, wanted, self._distances(rows, wanted)
+
+    def parameters(self, rows: Array, wanted: slice) -> Bounds:
+        usual = np.array_equal(rows[wanted], self._reported[0][self._reported[1]])
+        below, above, _ = self._reported[2] if usual else self._distances(rows, wanted)
+        rows, (x, lower, upper) = rows[wanted], self._box[:, wanted]
         bounds = self._bounds(lambda theta: rows @ theta, rows, below, above)
         logarithmic = np.array([parameter.kind.logarithmic for parameter in self.problem.model.parameters])[wanted]
         ran_away = logarithmic & ((x <= lower + 1e-6) | (x >= upper - 1e-6))
@@ -168,9 +200,9 @@ class SandwichUncertainty:
         x = self.fit.sandwich.point.x[: self._count]
         rows, centre = jacobian(function, x), function(x)
         below, above = self._quadratic(rows)
-        if self.extremes:
-            offsets = np.array([function(theta) - centre for theta, _ in self.extremes])
-            runaway = np.array([[is_open] for _, is_open in self.extremes]) & (np.abs(offsets) > 3)
+        if extremes := self._reported[2].ends:
+            offsets = np.array([function(theta) - centre for theta, _ in extremes])
+            runaway = np.array([[is_open] for _, is_open in extremes]) & (np.abs(offsets) > 3)
             offsets = np.where(runaway, np.copysign(np.inf, offsets), offsets)
             below = np.maximum(np.minimum(below, QUADRATIC), -offsets.min(axis=0))
             above = np.maximum(np.minimum(above, QUADRATIC), offsets.max(axis=0))

@@ -15,11 +15,12 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Point, bounded_step, maximise
 from aiuq_cli.numerics.tails import chi_square_score, t_critical
 from aiuq_cli.numerics.uncertainty import GaussianUncertainty
+from aiuq_cli.scattering.estimate.climbing import leading
 from aiuq_cli.scattering.estimate.fit import Fit
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
-from aiuq_cli.scattering.estimate.problem import Problem
-from aiuq_cli.scattering.estimate.sandwich import RIDGE, Sandwich, covariance_of_sum
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.sandwich import RIDGE, Sandwich, covariance_of_sum
 from aiuq_cli.support.errors import FitError
 
 
@@ -68,7 +69,7 @@ def fit_members(members: Sequence[Member], level: float) -> JointFit:
 
     alone = np.array([np.linalg.solve(m.rows, m.fit.estimate[:count] - m.offsets) for m in members])
     lower, upper = (
-        np.concatenate([bounds, *(getattr(m.fit.setup, end)[count:] for m in members)])
+        np.concatenate([bounds, *(getattr(m.likelihood.layout, end)[count:] for m in members)])
         for end, bounds in zip(("lower", "upper"), model.bounds, strict=True)
     )
     own, optima = np.concatenate([member.fit.estimate[count:] for member in members]), []
@@ -89,11 +90,11 @@ def fit_members(members: Sequence[Member], level: float) -> JointFit:
     pulls, errors, precisions = [], [], []
     for member, (matrix, offset), weight in zip(members, embeddings, weights, strict=True):
         own_free = np.abs(matrix) @ free > 0
-        own_free[: member.likelihood.shared] = True  # a blur at its bound is still unknown
+        own_free[leading(layout := member.likelihood.layout)] = True  # a blur at its bound is still unknown
         sandwich = Sandwich.at(member.likelihood, matrix @ best.x + offset, own_free)
         back = np.linalg.inv(member.rows)
         precision = weight * np.linalg.inv(back @ sandwich.inverse_information[:count, :count] @ back.T)
-        step = back @ bounded_step(sandwich.point, member.fit.setup.lower, member.fit.setup.upper, 0.1)[:count]
+        step = back @ bounded_step(sandwich.point, layout.lower, layout.upper, 0.1)[:count]
         chance = (
             covariance_of_sum(sandwich.influence(slice(count)))
             + SandwichUncertainty(member.problem, member.fit, level).widening

@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Point, maximise
+from aiuq_cli.scattering.estimate.climbing import leading
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
 
 STRETCH = 4.0  # the most, either way
@@ -42,9 +43,9 @@ class _Anchor:
 
 class AdjustedPosterior:
     def __init__(self, uncertainty: SandwichUncertainty) -> None:
-        self._setup, sandwich = uncertainty.fit.setup, uncertainty.fit.sandwich
-        self._likelihood, self._best = self._setup.likelihood(uncertainty.problem), sandwich.point
-        count, shared = len(uncertainty.theta), self._likelihood.shared
+        self._layout, sandwich = uncertainty.best.layout, uncertainty.fit.sandwich
+        self._likelihood, self._best = uncertainty.best.likelihood, sandwich.point
+        count, shared = len(uncertainty.theta), leading(self._layout).stop
         naive, known = sandwich.inverse_information[:shared, :shared], uncertainty.shared_covariance.copy()
         known[:count, :count] += uncertainty.widening
         self._discount = known[-1, -1] / naive[-1, -1] if shared > count else sandwich.discount
@@ -53,7 +54,7 @@ class AdjustedPosterior:
             to, back = (np.linalg.cholesky(matrix[::-1, ::-1])[::-1, ::-1] for matrix in (naive, known))
             left, sizes, right = np.linalg.svd(np.linalg.solve(back, to))
             self._stretch = to @ (left * sizes.clip(1 / STRETCH, STRETCH)) @ right @ np.linalg.inv(to)
-        self.bounds = np.array([self._setup.lower[:shared], self._setup.upper[:shared]])
+        self.bounds = np.array([self._layout.lower[:shared], self._layout.upper[:shared]])
         self._lower, self._upper = self.bounds
         reach, spread = (self._upper - self._lower).clip(max=4 * UNKNOWN) / 4, np.linalg.inv(self._stretch)
         self.covariance = np.linalg.inv(np.linalg.inv(spread @ naive @ spread.T) + np.diag(reach**-2))
@@ -63,13 +64,13 @@ class AdjustedPosterior:
         self._anchor(self._best)
 
     def _anchor(self, point: Point) -> None:
-        shared, inside = len(self._lower), (self._setup.lower < point.x) & (point.x < self._setup.upper)
+        shared, inside = len(self._lower), (self._layout.lower < point.x) & (point.x < self._layout.upper)
         own = shared + np.flatnonzero(inside[shared:])
-        self._anchors.append(_Anchor(point, own, own < self._likelihood.noise_terms.stop, shared, self._discount))
+        self._anchors.append(_Anchor(point, own, own < self._layout.amplitude.start, shared, self._discount))
         self._places = np.vstack([self._places, point.x[:shared]])
 
     def _profile(self, theta: Array, exact: bool) -> float:
-        lower, upper = (np.r_[theta, bounds[len(theta) :]] for bounds in (self._setup.lower, self._setup.upper))
+        lower, upper = (np.r_[theta, bounds[len(theta) :]] for bounds in (self._layout.lower, self._layout.upper))
         nearest = self._anchors[(((self._places - theta) ** 2) @ (1 / self.covariance.diagonal())).argmin()]
         start = nearest.guess(theta).clip(lower, upper)
         if not exact:

@@ -8,12 +8,14 @@ import numpy as np
 from aiuq_cli.models.free import KNOT_RATIO
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.estimate.problem import Problem, Setup
-from aiuq_cli.scattering.likelihood.covariance import Wavevectors, rough_decay
+from aiuq_cli.scattering.likelihood.problem import Problem, Setup
 from aiuq_cli.scattering.likelihood.rings import Rings
-from aiuq_cli.scattering.recording.survey import MIN_CORE_RINGS, Span
+from aiuq_cli.scattering.likelihood.terms.blur import Blur
+from aiuq_cli.scattering.likelihood.terms.noise import WhiteNoise
+from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors, rough_decay
+from aiuq_cli.scattering.recording.signal import MIN_CORE_RINGS, Span
 
-USUAL_DISCOUNT = 10.0
+USUAL_DISCOUNT = 10.0  # see Sandwich.discount; it weights a free curve's prior until the fit has its own
 BLURRED_AWAY = 20.0  # times D(q, 1): the A of a ring so fast that the exposure hides most of its power
 
 
@@ -49,34 +51,28 @@ def guess_parameters(model: Model, q2: Array, lags: Array, structure: Array, noi
 def _split_axes(model: Model, theta: Array, rings: Rings) -> Array:
     """Both axes from one isotropic guess. Frames differ most, and MSD is largest, along the major axis."""
     assert model.axes
-    level = np.log(rings.power)
-    level -= (np.bincount(rings.ring, level) / np.bincount(rings.ring).clip(1))[rings.ring]
-    lean = np.mean(2 * level * np.exp(2j * rings.direction))
+    level, ring = np.log(rings.power), rings.geometry.ring
+    level -= (np.bincount(ring, level) / np.bincount(ring).clip(1))[ring]
+    lean = np.mean(2 * level * np.exp(2j * rings.geometry.direction))
     split, angle = (abs(lean), [np.angle(lean) / 2]) if "angle" in model.names else (lean.real, [])
     halves = (theta + (side * split - np.log(2)) * model.axes.base.scaling for side in (1, -1))
     return np.concatenate([*halves, angle])
 
 
-def start_of(problem: Problem, span: Span) -> tuple[Setup, Array]:
-    """A likelihood with white noise, and a point from which to climb it."""
-    rings, survey, model = problem.rings_in(span), problem.survey, problem.model
-    structure = np.maximum(survey.structure[rings.ring], 1e-12 * survey.structure.max())
+def start_of(problem: Problem, span: Span) -> tuple[Setup, dict[str, float]]:
+    """A likelihood with blur and white noise, and the model's parameters from which to climb it."""
+    rings, signal, model = problem.rings_in(span), problem.survey.signal, problem.model
+    geometry, isotropic = rings.geometry, model.axes.base if model.axes else model
+    structure = np.maximum(signal.structure[geometry.ring], 1e-12 * signal.structure.max())
     unit = structure[:, 0].min()
-    noise = min(2 * survey.looks.noise, 0.9 * unit)
-    core = slice(np.searchsorted(rings.ring, max(survey.core, span[0] + MIN_CORE_RINGS)))
-    theta = guess_parameters(
-        model.axes.base if model.axes else model, rings.q2[core], survey.lags, structure[core], noise
-    )
+    noise = min(2 * problem.survey.appearance.noise, 0.9 * unit)
+    core = slice(np.searchsorted(geometry.ring, max(signal.core, span[0] + MIN_CORE_RINGS)))
+    theta = guess_parameters(isotropic, geometry.q2[core], signal.lags, structure[core], noise)
     if model.axes:
         theta = _split_axes(model, theta, rings[core])
-    wavevectors = Wavevectors.mixed(rings)
-    decay = rough_decay(model, model.values(theta), wavevectors, 1.0 * survey.lags)
+    wavevectors = Wavevectors.mixed(geometry)
+    decay = rough_decay(model, model.values(theta), wavevectors, 1.0 * signal.lags)
     ceiling = np.maximum(rings.ceiling, BLURRED_AWAY * structure[:, 0])
-    columns = [
-        np.vstack([theta, model.bounds]),
-        np.array([[0.1], [1e-3], [1.0]])[:, : problem.exposure is None],
-        np.array([[noise / unit], [1e-6], [10.0]]),
-        np.log([_least_squares(decay, structure, noise)[0], structure[:, 0] * 1e-6, ceiling]),
-    ]
-    start, lower, upper = np.hstack(columns)
-    return Setup(span, wavevectors, np.full((len(rings.q), 1), unit), lower, upper, USUAL_DISCOUNT), start
+    amplitudes = np.log([_least_squares(decay, structure, noise)[0], structure[:, 0] * 1e-6, ceiling])
+    terms = Blur(problem.exposure), WhiteNoise(np.full((len(rings), 1), unit), float(noise / unit))
+    return Setup(span, wavevectors, terms, amplitudes, USUAL_DISCOUNT), dict(zip(model.names, theta, strict=True))

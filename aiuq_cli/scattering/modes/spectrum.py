@@ -63,7 +63,7 @@ class Spectrum:
     spacing: float  # the step between modes
     window: Array  # coarse
     spread: tuple[float, float]  # see window_spread
-    looks: Appearance
+    appearance: Appearance
 
     @property
     def nbytes(self) -> int:
@@ -245,5 +245,5 @@ def transform_video(
     spread = window_spread(window, framing.aspect, variance - 0.9 * noise, stride)
     saturated, rim = _saturated_share(preview.values()), _rim_share(window[sampled], variance, noise, moving)
     spots = _moving_spots(preview.values(), window, width, noise)
-    looks = Appearance(noise, saturated, _interlacing(seen.power), smear, rim, spots)
-    return Spectrum(modes, grid, brightness, spacing, coarse_window(window), spread, looks)
+    appearance = Appearance(noise, saturated, _interlacing(seen.power), smear, rim, spots)
+    return Spectrum(modes, grid, brightness, spacing, coarse_window(window), spread, appearance)

@@ -11,6 +11,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
+from aiuq_cli.scattering.modes.power import turns
 from aiuq_cli.scattering.modes.spectrum import Appearance
 
 DRIFT_BATCHES = 16
@@ -28,20 +29,13 @@ class Velocity(NamedTuple):
         return float(np.hypot(*(self.estimate / self.error)))
 
 
-def turns(angles: Array) -> Array:
-    """exp(i angles) in single precision, which is several times faster by its parts."""
-    angles, values = angles.astype(np.float32), np.empty(angles.shape, np.complex64)
-    values.real, values.imag = np.cos(angles), np.sin(angles)
-    return values
-
-
 @dataclass(frozen=True)
 class Phases:
     modes: Array
     steps: Array  # those that are usable
     weights: Array  # of the modes
     grid: Grid
-    looks: Appearance
+    appearance: Appearance
     spread: tuple[float, float]  # the window's
 
     @cached_property
@@ -115,7 +109,7 @@ class Phases:
         shared = -pulls @ inverse
         own, over_two = _row_powers(after - before), _row_powers(after[1:] * turn - before[:-1])
         growth = np.median(over_two) - np.median(own)  # any noise cancels here, and so may most of a gel's motion
-        motion = max(min(own.mean() - 2 * self.looks.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
+        motion = max(min(own.mean() - 2 * self.appearance.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
         variance = (1.4826 * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
         by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
         return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)

@@ -5,18 +5,18 @@ what is known. The frames' innovations nearly are independent. With u the score 
 covariance of an estimate is H⁻¹ V H⁻¹, where V = Σ u uᵀ. The same scores test the fit against departures.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
-from aiuq_cli.scattering.likelihood.likelihood import PROBE_LAGS, Likelihood, RingPoint
+from aiuq_cli.scattering.likelihood.autocovariance import AMPLITUDE
+from aiuq_cli.scattering.likelihood.likelihood import Likelihood, RingPoint
+from aiuq_cli.scattering.likelihood.shape import SHAPE_PROBES
 
 RIDGE = 1e-6  # keeps H invertible when the data say nothing about a parameter
-PROBES = slice(-2 - len(PROBE_LAGS), -2)  # places among a ring's coordinates
-STUCK, NOISE, AMPLITUDE = PROBES.start - 1, -2, -1
 
 
 def covariance_of_sum(by_batch: Array) -> Array:
@@ -59,13 +59,13 @@ class Departure:
 @dataclass(frozen=True)
 class Sandwich:
     point: RingPoint
-    scores: Array  # (batch, ring, a)
+    scores: Array  # (batch, ring, coordinate)
     free: Array  # bool: the entries of x that were estimated
+    coordinates: tuple[str, ...]
 
     @classmethod
     def at(cls, likelihood: Likelihood, x: Array, free: Array) -> Sandwich:
-        probed = replace(likelihood, probed=True)
-        return cls(probed(x), probed.batch_scores(x), free)
+        return cls(likelihood(x), likelihood.batch_scores(x), free, likelihood.coordinates)
 
     @property
     def dof(self) -> int:
@@ -79,13 +79,13 @@ class Sandwich:
         inverse[where] = np.linalg.inv(self.point.information[where] + RIDGE * np.eye(self.free.sum()))
         return inverse
 
-    def _along(self, directions: Array) -> Array:
+    def _scores_along(self, directions: Array) -> Array:
         """Batch scores along directions shaped (ring, a, direction)."""
         return self.scores.reshape(len(self.scores), -1) @ directions.reshape(-1, directions.shape[-1])
 
     def influence(self, entries: slice) -> Array:
         """Each batch's pull on these entries of the estimate, shaped (batch, entry)."""
-        return self._along(self.point.jacobian @ self.inverse_information[:, entries])
+        return self._scores_along(self.point.jacobian @ self.inverse_information[:, entries])
 
     def variance(self, place: int) -> float:
         """Of one entry of the estimate."""
@@ -96,25 +96,34 @@ class Sandwich:
         covariance = covariance_of_sum(self.influence(slice(count)))
         return float(np.trace(np.linalg.solve(self.inverse_information[:count, :count], covariance)))
 
-    def coordinate(self, place: int | slice) -> Array:
-        """A step along one of a ring's coordinates, or along several at once."""
-        step = np.zeros(self.scores.shape[2])
-        step[place] = 1
-        return step
+    def along(self, *names: str) -> Array:
+        """A step along these coordinates at once."""
+        return 1.0 * np.isin(self.coordinates, names)
+
+    @property
+    def size_step(self) -> Array:
+        """The step that multiplies the MSD by e at every lag."""
+        return self.along(*SHAPE_PROBES)
 
     def own_amplitude(self, step: Array) -> tuple[Array, Array]:
         """Each ring's scores (batch, ring) and information along `step`, once its A is free to follow."""
-        information = self.point.ring_information
+        information, own = self.point.ring_information, self.coordinates.index(AMPLITUDE)
         efficient = np.tile(step, (len(information), 1))
-        efficient[:, AMPLITUDE] -= information[:, AMPLITUDE] @ step / (information[:, AMPLITUDE, AMPLITUDE] + RIDGE)
+        efficient[:, own] -= information[:, own] @ step / (information[:, own, own] + RIDGE)
         known = np.einsum("ra,rab,rb->r", efficient, information, efficient)
         return np.einsum("tra,ra->tr", self.scores, efficient), np.maximum(known, RIDGE)
 
-    @property
+    def errors(self, step: Array) -> tuple[float, float]:
+        """The variance of an estimate along `step`, with each A free: as the scores give it, and as H claims it."""
+        scores, information = self.own_amplitude(step)
+        claimed = 1 / information.sum()
+        return covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() * claimed**2, claimed
+
+    @cached_property
     def discount(self) -> float:
         """How many times H overstates what is known of the size of the MSD."""
-        scores, information = self.own_amplitude(self.coordinate(PROBES))
-        return max(1.0, covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() / information.sum())
+        actual, claimed = self.errors(self.size_step)
+        return max(1.0, actual / claimed)
 
     def departure(self, *terms: tuple[Array, Array]) -> Departure:
         """Estimate extra terms. Each pair is weights shaped (ring, term), and the step that they multiply."""
@@ -124,4 +133,4 @@ class Sandwich:
         efficient = directions - jacobian @ (self.inverse_information @ overlap)
         information = np.einsum("ras,rat->st", efficient, ring_information @ efficient)
         information += RIDGE * np.eye(len(information))
-        return Departure(self._along(efficient) @ np.linalg.inv(information), information)
+        return Departure(self._scores_along(efficient) @ np.linalg.inv(information), information)

@@ -1,17 +1,18 @@
 """Tests of a fit against what it assumes: one law at every q, at every lag, and throughout the video."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
-from aiuq_cli.scattering.estimate.sandwich import PROBES, Departure, Sandwich, covariance_of_sum
+from aiuq_cli.scattering.likelihood.sandwich import Departure, Sandwich, covariance_of_sum
+from aiuq_cli.scattering.likelihood.shape import SHAPE_PROBES
 
-AGREEMENT = 3.0  # the score past which outer rings disagree with the core, or the noise is not white
+AGREEMENT = 3.0  # the score past which a test rejects the fit: about one sound video in 700
 BANDS = 4
 PERIODS = 4
-SHAPES = range(PROBES.start + 1, PROBES.stop)  # the probes that change the shape of the MSD, given its size
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ def across_rings(sandwich: Sandwich, step: Array) -> Check:
     )
 
 
-def _reshaping(sandwich: Sandwich, weights: Array, places: range) -> Check:
+def _reshaping(sandwich: Sandwich, weights: Array, probes: Sequence[str]) -> Check:
     """Whether the MSD wants to change, around the lags of these probes, by these weights (ring, term)."""
-    departure = sandwich.departure(*((weights, sandwich.coordinate(place)) for place in places))
-    information = sandwich.own_amplitude(sandwich.coordinate(PROBES))[1].sum()
+    departure = sandwich.departure(*((weights, sandwich.along(name)) for name in probes))
+    information = sandwich.own_amplitude(sandwich.size_step)[1].sum()
     return Check(
         departure.score, float(np.sqrt(departure.estimate @ departure.information @ departure.estimate / information))
     )
@@ -51,24 +52,24 @@ def _reshaping(sandwich: Sandwich, weights: Array, places: range) -> Check:
 
 def across_lags(sandwich: Sandwich) -> Check:
     """Whether the MSD wants a shape that the model cannot give."""
-    return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), SHAPES)
+    return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), SHAPE_PROBES[1:])
 
 
-def beyond_the_msd(sandwich: Sandwich, weights: Array, place: int) -> Departure:
+def beyond_the_msd(sandwich: Sandwich, weights: Array, name: str) -> Departure:
     """Extra terms, for only what no shape of the MSD explains. Otherwise they would hide a wrong model."""
     ones = np.ones((len(weights), 1))
-    shapes = ((ones, sandwich.coordinate(probe)) for probe in SHAPES)
-    return sandwich.departure((weights, sandwich.coordinate(place)), *shapes).first(weights.shape[1])
+    shapes = ((ones, sandwich.along(probe)) for probe in SHAPE_PROBES[1:])
+    return sandwich.departure((weights, sandwich.along(name)), *shapes).first(weights.shape[1])
 
 
 def outer_rings(sandwich: Sandwich, outer: Array) -> Check:
     """Whether these rings want an MSD of their own."""
-    return _reshaping(sandwich, 1.0 * outer[:, None], range(PROBES.start, PROBES.stop))
+    return _reshaping(sandwich, 1.0 * outer[:, None], SHAPE_PROBES)
 
 
 def across_time(sandwich: Sandwich) -> Check:
     """Whether periods of the video want different sizes of the MSD, by an F test on the batches."""
-    scores, information = sandwich.own_amplitude(sandwich.coordinate(PROBES))
+    scores, information = sandwich.own_amplitude(sandwich.size_step)
     pulls = scores.sum(axis=1) * len(scores) / information.sum()
     means = np.concatenate([np.full(len(part), part.mean()) for part in np.array_split(pulls, PERIODS)])
     ratio = means.var() / (np.var(pulls - means) + 1e-300)
@@ -78,6 +79,6 @@ def across_time(sandwich: Sandwich) -> Check:
 
 def ring_rates(sandwich: Sandwich) -> tuple[Array, Array]:
     """The log of each ring's own rate over the model's, to first order, and its standard error."""
-    scores, information = sandwich.own_amplitude(sandwich.coordinate(PROBES))
+    scores, information = sandwich.own_amplitude(sandwich.size_step)
     pulls = scores / information
     return pulls.sum(axis=0), np.sqrt(covariance_of_sum(pulls).diagonal())

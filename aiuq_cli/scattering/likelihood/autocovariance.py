@@ -1,0 +1,93 @@
+"""The autocovariance of each ring's series under a model and its terms, with all its derivatives.
+
+The real part of a mode has the autocovariance (A f(q, t) + B [t = 0]) / 4 before any term. See term.py for the steps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.dual import Dual, through
+from aiuq_cli.scattering.likelihood.term import Context, Step, Term, Variables
+
+NOISE, AMPLITUDE = "ring.B", "ring.log A"  # the variables that each ring has of its own
+
+
+@dataclass(frozen=True)
+class Autocovariance:
+    """Each is shaped (ring, lag)."""
+
+    motion: Dual  # f as recorded, of the sample's moving part alone
+    isf: Dual  # with whatever else the terms add to it
+    noise: Dual  # its autocorrelation
+    series: Dual
+
+
+def _model_isf(context: Context, times: Dual) -> Dual:
+    """f(q, t) of the model, averaged over the wavevectors of each ring. It also sets the context's MSD."""
+    model, wavevectors, geometry = context.model, context.wavevectors, context.rings.geometry
+    msd = context.msd = through(lambda t, *theta: model.msd(t, model.values(theta)), times, *context.theta)
+    if isf := model.isf:
+
+        def averaged(t: Array, *theta: Array) -> Array:
+            return wavevectors.average(lambda q: isf(q, t, **model.values(theta)))
+
+        return through(averaged, times, *context.theta)
+
+    def gaussian(msd: Dual) -> Dual:
+        decay, slope = wavevectors.decay(msd.value)
+        return msd.chain(1 - decay, -slope)
+
+    if not (axes := model.axes):
+        return gaussian(msd)
+
+    def along(direction: Array) -> Dual:
+        """Twice the one-dimensional MSD in this direction."""
+
+        def directed(t: Array, *theta: Array) -> Array:
+            values = model.values(theta)
+            first, second = axes.msds(t, values)
+            return first + second + np.cos(2 * (direction[:, None] - values.get("angle", 0))) * (first - second)
+
+        return through(directed, times, *context.theta)
+
+    middle, width = geometry.direction + wavevectors.turn, np.sqrt(geometry.angular_variance)
+    return 0.5 * (gaussian(along(middle - width)) + gaussian(along(middle + width)))
+
+
+def neighbours(curve: Array) -> tuple[Array, Array]:
+    """c(k + 1) and c(k − 1) of an even function of the lag k, each one lag shorter than it."""
+    return curve[..., 1:], np.concatenate([curve[..., 1:2], curve[..., :-2]], axis=-1)
+
+
+def _of_series(curve: Dual, coupling: Array | None) -> Dual:
+    """From a mode to its series. Differences that follow a drift v have 2 c(k) − cos(q·v) (c(k + 1) + c(k − 1))."""
+    if coupling is None:
+        return curve.linear(lambda c: c[..., :-1])
+    return curve.linear(lambda c: 2 * c[..., :-1] - coupling[:, None] * np.add(*neighbours(c)))
+
+
+def autocovariance(
+    context: Context, terms: Sequence[tuple[Term, Variables]], amplitude: Array, noise: Array
+) -> Autocovariance:
+    """`amplitude` and `noise` are each ring's A and B. The series has fewer lags than the context."""
+
+    def after(step: Step, curve: Dual) -> Dual:
+        for term, own in terms:
+            curve = term.apply(curve, context, own) if term.step == step else curve
+        return curve
+
+    stage = context.rings.stage
+    times = context.times = after(Step.TIME, Dual(context.shutter.lag))
+    motion = after(Step.MOTION, _model_isf(context, times)).linear(context.shutter.average)
+    if len(stage.overlap) > 1:
+        motion *= stage.overlap_at(context.lags)
+    context.isf = motion
+    isf = context.isf = after(Step.FRAME, motion)
+    signal = after(Step.SIGNAL, _of_series(isf, stage.coupling))
+    memory = after(Step.NOISE, Dual(1.0 * (context.lags == 0)))
+    a, b = amplitude[:, None] / 4, Dual(noise[:, None] / 4, {NOISE: 1 / 4})
+    series = Dual(a, {AMPLITUDE: a}) * signal + b * _of_series(memory, stage.coupling)
+    return Autocovariance(motion, isf, memory, after(Step.CAMERA, series))

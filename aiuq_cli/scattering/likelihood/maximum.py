@@ -1,0 +1,73 @@
+"""A maximum of the likelihood, and what can be read from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.likelihood.layout import Layout, key
+from aiuq_cli.scattering.likelihood.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood.problem import Problem, Setup
+from aiuq_cli.scattering.likelihood.sandwich import Sandwich
+from aiuq_cli.scattering.likelihood.term import Reading, Term
+
+REARRANGED = 0.3  # 1 − f of a typical ring over half the video; below it, f is a straight line within the noise
+
+
+@dataclass(frozen=True)
+class Maximum:
+    problem: Problem
+    setup: Setup
+    sandwich: Sandwich
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self.setup.likelihood(self.problem)
+
+    @property
+    def layout(self) -> Layout:
+        return self.likelihood.layout
+
+    @property
+    def x(self) -> Array:
+        return self.sandwich.point.x
+
+    @property
+    def values(self) -> dict[str, float]:
+        """Every entry of x, by name."""
+        return self.layout.named(self.x)
+
+    def msd(self, lags: Array, x: Array | None = None) -> Array:
+        """At the maximum, or at another x."""
+        model = self.problem.model
+        return model.msd(lags, model.values((self.x if x is None else x)[self.layout.model]))
+
+    def reading(self, term: Term, x: Array | None = None) -> Reading:
+        """At the maximum, or at another x."""
+        x = self.x if x is None else x
+        named = self.layout.named(x)
+        values = {one.name: named[key(term, one.name)] for one in term.unknowns}
+        return Reading(values, self.problem.model, x[self.layout.model], self.problem.scale)
+
+    @cached_property
+    def isf(self) -> Array:
+        """f of the moving part as it is recorded, shaped (ring, lag)."""
+        return self.likelihood.autocovariance(self.x).motion.value
+
+    @property
+    def middle_ring(self) -> int:
+        return self.problem.survey.signal.middle(self.likelihood.rings.geometry.ring)
+
+    @property
+    def barely_rearranges(self) -> bool:
+        """Then frame differences give the product of A and the MSD, but hardly either alone."""
+        rings = self.likelihood.rings
+        return rings.differenced and 1 - self.isf[self.middle_ring, : len(rings.frames) // 2 + 1][-1] < REARRANGED
+
+    @cached_property
+    def effective_particles(self) -> float:
+        """Tracking N particles over n frames gives log MSD a variance of 1 / (N n). Noise makes this count err low."""
+        step = np.zeros(len(self.sandwich.coordinates))
+        step[self.layout.model] = self.problem.model.scaling
+        return max(1.0, 1 / (self.sandwich.errors(step)[0] * len(self.problem.rings.frames) + 1e-300))

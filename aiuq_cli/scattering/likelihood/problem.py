@@ -1,0 +1,53 @@
+"""What is to be fitted, and on which rings."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from aiuq_cli.models.model import Model
+from aiuq_cli.models.scale import Scale
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.likelihood.likelihood import Likelihood
+from aiuq_cli.scattering.likelihood.rings import Rings
+from aiuq_cli.scattering.likelihood.term import Term
+from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
+from aiuq_cli.scattering.recording.signal import Span
+from aiuq_cli.scattering.recording.survey import Survey
+
+
+@dataclass(frozen=True)
+class Problem:
+    rings: Rings
+    survey: Survey
+    model: Model
+    exposure: float | None  # a share of the frame interval, or None to fit it
+    scale: Scale = field(default_factory=Scale)
+    _slices: dict[Span, Rings] = field(default_factory=dict, init=False)  # which keep their folded Grams
+
+    def rings_in(self, span: Span) -> Rings:
+        if span not in self._slices:
+            self._slices[span] = self.rings[slice(*np.searchsorted(self.rings.geometry.ring, span))]
+        return self._slices[span]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What turns a problem into one likelihood. See Likelihood for the fields."""
+
+    span: Span
+    wavevectors: Wavevectors
+    terms: tuple[Term, ...]
+    amplitudes: Array
+    prior_weight: float
+
+    def likelihood(self, problem: Problem) -> Likelihood:
+        rings = problem.rings_in(self.span)
+        return Likelihood(rings, problem.model, self.wavevectors, self.terms, self.amplitudes, self.prior_weight)
+
+    def term[Kind: Term](self, kind: type[Kind]) -> Kind | None:
+        return next((term for term in self.terms if isinstance(term, kind)), None)
+
+    def with_term(self, new: Term) -> Setup:
+        """It takes the place of any term of its name."""
+        terms = {term.name: term for term in (*self.terms, new)}.values()
+        return replace(self, terms=tuple(sorted(terms, key=lambda term: term.step)))

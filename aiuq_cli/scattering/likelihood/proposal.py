@@ -1,0 +1,30 @@
+"""How a term asks to be fitted. Each costs precision, so it is added only on evidence."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.term import Term
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The outcome of a test. With no terms in it, the fit stays as it is."""
+
+    question: str
+    evidence: float
+    threshold: float
+    terms: Sequence[Term] = ()  # alternatives, of which the likeliest is kept
+    otherwise: str = "No."  # what the decision says if none is kept
+    gain: float | None = None  # the least rise of the discounted log-likelihood that a term must then bring
+    only_bounds: bool = False  # the term is in the fit already, and only its bounds change
+    notable: bool = True  # whether the user is told on the terminal
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A physical effect, as the fit's loop meets it."""
+
+    propose: Callable[[Maximum], Proposal | None]  # None if the question does not arise
+    probe: Callable[[Problem], Term | None] = lambda _: None  # a term whose score `propose` needs

@@ -1,0 +1,122 @@
+"""The ring reduction: each ring's series become Gram matrices, after which the pixels no longer matter."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.scattering.likelihood.rings import Rings, StageResidue
+from aiuq_cli.scattering.likelihood.segments import (
+    DECIMATION,
+    MAX_GRAM,
+    MAX_GROUPS,
+    SEGMENT,
+    Segments,
+    decimate,
+    pieces,
+)
+from aiuq_cli.scattering.modes.geometry import Geometry
+from aiuq_cli.scattering.modes.grid import Grid, window_overlap
+from aiuq_cli.scattering.modes.spectrum import Spectrum
+from aiuq_cli.scattering.recording.frames import stretches
+from aiuq_cli.scattering.recording.survey import Survey
+
+WEIGHTED_FROM = 1.5  # the q below which a mode may count more than once: about where the power of a sharp spot ends
+CEILING_FRAMES = 12  # over which the image's power is averaged
+CEILING_MARGIN = 5.0  # standard errors, so that chance never puts the ceiling below the truth
+
+
+def _series(modes: Array, stretch: range, turn: Array | None, differenced: bool) -> Array:
+    """One ring's real series shaped (time, series), in the frame that moves with the drift.
+
+    Differencing comes before the turn of phase, so a static image cancels exactly whatever the drift.
+    """
+    values = modes[stretch.start - differenced : stretch.stop]
+    values = values[1:] - values[:-1] if differenced else values.astype(complex)
+    if turn is not None:
+        within = np.exp(1j * np.outer(np.arange(32), turn)).astype(values.dtype)
+        for start in range(0, len(values), 32):
+            rows = values[start : start + 32]
+            rows *= within[: len(rows)] * np.exp(1j * start * turn).astype(values.dtype)
+    return values.view(values.real.dtype)
+
+
+def _ceiling(spectrum: Spectrum, found: Survey, grid: Grid, order: Array) -> Array:
+    """Twice each ring's power, static image and all, with room for chance: a slow sample shows one draw of it."""
+    steps = np.flatnonzero(found.frames.usable)
+    frames = steps[:: 1 + len(steps) // CEILING_FRAMES]
+    power = np.mean(np.abs(spectrum.modes[frames]) ** 2 / found.light.gain[frames, None] ** 2, axis=0)
+    return 2 * grid.ring_mean(power[order]) * np.exp(CEILING_MARGIN / np.sqrt(grid.counts))
+
+
+def reduce_rings(
+    spectrum: Spectrum,
+    found: Survey,
+    differenced: bool,
+    segment: int = SEGMENT,
+    sectors: int = 1,
+    threads: int = 1,
+    weighted: bool = False,
+) -> Rings:
+    """Reduce every ring, correcting what the survey found. `segment` is a multiple of DECIMATION.
+
+    With `sectors`, each ring is cut by direction, and every piece counts as a ring from here on.
+    If `weighted`, a mode counts in proportion to 1 / q. The same particles make them all, so the many modes at
+    high q would otherwise outvote the few that see long lags.
+    """
+    stage = found.stage
+    (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
+    part_of_frame = np.arange(len(spectrum.modes)) * stage.parts // len(spectrum.modes)
+    runs = stretches(found.frames.usable & (np.diff(part_of_frame) == 0), differenced)
+    plan: dict[tuple[int, ...], list[tuple[int, int]]] = defaultdict(list)
+    for number, stretch in enumerate(runs):
+        for level, sign, start, length in pieces(len(stretch), segment):
+            plan[level, sign, length, len(plan) * (length > MAX_GRAM)].append((number, start))
+    segments, spans = [], 2 * np.c_[grid.starts[:-1], grid.starts[1:]]
+    for (level, sign, length, _), places in plan.items():
+        stride, long = DECIMATION**level, length > MAX_GRAM
+        firsts = np.array([runs[number].start + (start + 2) * stride - 2 for number, start in places])
+        counts = np.bincount(np.arange(len(places)) * min(MAX_GROUPS, len(places)) // len(places))
+        frames = firsts[counts.cumsum() - 1 - counts // 2, None] + stride * np.arange(length)
+        grams = np.zeros((len(grid.counts), len(counts), *[0 if long else length] * 2), np.float32)
+        values = np.empty((spans[-1, 1], length), np.float32) if long else None
+        segments.append(Segments(level, sign, counts, frames, grams, spans, values))
+    geometry, total = Geometry.of(grid, ring_numbers, spectrum.spread), np.zeros(len(grid.counts))
+    weights = (WEIGHTED_FROM / geometry.q).clip(1) if weighted else np.ones(len(total))
+    q = np.array([grid.qx, grid.qy])
+    turn = velocity @ q
+
+    def reduce(ring: int) -> None:
+        span = slice(grid.starts[ring], grid.starts[ring + 1])
+        phase = turn[span] if velocity.any() else None
+        modes = spectrum.modes[:, span] if sectors == 1 else spectrum.modes.take(order[span], axis=1)
+        if (found.light.gain != 1).any():
+            modes = modes * (1 / found.light.gain[:, None]).astype(np.float32)
+        if stage.unsteady:
+            modes = stage.followed(modes, q[:, span], np.flatnonzero(found.frames.usable) if differenced else None)
+        pyramids = [[_series(modes, s, phase, differenced)] for s in runs]
+        for part, places in zip(segments, plan.values(), strict=True):
+            groups = np.repeat(np.arange(len(part.counts)), part.counts)
+            for group, (number, start) in zip(groups, places, strict=True):
+                gram, pyramid = part.grams[ring, group], pyramids[number]
+                while len(pyramid) <= part.level:
+                    pyramid.append(decimate(pyramid[-1]))
+                values = pyramid[part.level][start : start + part.length]
+                if part.values is None:
+                    gram += weights[ring] * (product := values @ values.T)
+                    total[ring] += product.trace(dtype=float) * (part.level == 0)
+                else:
+                    part.values[slice(*spans[ring])] = np.sqrt(weights[ring]) * values.T
+                    total[ring] += np.einsum("ts,ts->", values, values, dtype=float) * (part.level == 0)
+
+    for _ in threaded_map(reduce, range(len(grid.counts))[::-1], threads):
+        pass
+    residue = StageResidue(
+        coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
+        coupling_error=grid.ring_mean(np.cos(turn) - np.cos(stage.faster_velocity @ q)),
+        creep=float(np.hypot(*(stage.faster_velocity - velocity))),
+        overlap=window_overlap(spectrum.window, spectrum.spread, stage.shifts(len(spectrum.modes) + DECIMATION)),
+    )
+    power, ceiling = total / (grid.counts * sum(map(len, runs))), _ceiling(spectrum, found, grid, order)
+    return Rings(geometry, residue, 2 * weights * grid.counts, power, ceiling, np.concatenate(runs), tuple(segments))

@@ -1,0 +1,85 @@
+"""Long series as segments, so that time and memory are linear in the number of frames.
+
+A long series is cut into segments, which alone would lose the long lags. So it is also low-pass filtered and
+decimated, again and again, and the density of the whole is taken as
+
+    p(fine) ≈ p(coarse) × Π over segments p(fine segment) / p(coarse part of that segment).
+
+Each factor is a Toeplitz block, and the divisors are blocks of negative sign.
+A series no longer than one segment gets its exact likelihood.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.toeplitz import FoldedSeries, fold
+
+DECIMATION = 8
+SEGMENT = 64  # longer ones cost more, and gain no measurable precision
+MAX_GRAM = 640  # past this length, the series themselves are kept
+MAX_GROUPS = 64  # of segments; the intervals need no finer division of time
+LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Segments of one length at one resolution."""
+
+    level: int  # how many times the series was decimated
+    sign: int
+    counts: Array  # how many neighbouring segments each group sums
+    frames: Array  # (group, n): the last frame that each value of the group's middle segment depends on
+    grams: Array  # float32 (ring, group, n, n), or with n = 0 if the series are kept
+    spans: Array  # (ring, 2): each ring's rows among the values
+    values: Array | None  # float32 (series, n), of one segment that is longer than MAX_GRAM
+
+    @property
+    def length(self) -> int:
+        return self.frames.shape[1]
+
+    def folded(self, end: int | None = None) -> Array | FoldedSeries:
+        """All that the likelihood needs of these segments, up to this time within them."""
+        if self.values is None:
+            return fold(self.grams[..., :end, :end].sum(axis=1, dtype=float))
+        return FoldedSeries([self.values[start:stop, :end] for start, stop in self.spans])
+
+
+def decimate_autocovariance(autocovariance: Array) -> Array:
+    """The autocovariance, along the last axis, of the series that `decimate` returns."""
+    kernel = np.correlate(LOW_PASS, LOW_PASS, "full")
+    mirrored = np.concatenate([autocovariance[..., len(LOW_PASS) - 1 : 0 : -1], autocovariance], axis=-1)
+    windows = np.lib.stride_tricks.sliding_window_view(mirrored, len(kernel), axis=-1)
+    return np.einsum("...tk,k->...t", windows[..., ::DECIMATION, :], kernel)
+
+
+def _decimated_length(length: int) -> int:
+    return max(0, (length - len(LOW_PASS)) // DECIMATION + 1)
+
+
+def decimate(series: Array) -> Array:
+    """Filter along the first axis with LOW_PASS, and keep every DECIMATION-th value."""
+    windows = np.lib.stride_tricks.sliding_window_view(series, len(LOW_PASS), axis=0)[::DECIMATION]
+    return LOW_PASS.astype(series.dtype) @ windows.transpose(0, 2, 1)
+
+
+class Piece(NamedTuple):
+    level: int
+    sign: int
+    start: int  # in the series of its level
+    length: int
+
+
+def pieces(length: int, segment: int, level: int = 0) -> Iterator[Piece]:
+    """The blocks that stand for one unbroken series."""
+    starts = range(0, length, segment)
+    for start in starts:
+        yield Piece(level, 1, start, min(segment, length - start))
+    if len(starts) > 1:
+        for start in starts:
+            if inner := _decimated_length(min(segment, length - start)):
+                yield Piece(level + 1, -1, start // DECIMATION, inner)
+        yield from pieces(_decimated_length(length), segment, level + 1)

@@ -1,0 +1,34 @@
+"""Changes to the shape of the MSD. They are never fitted: their scores test the model, and keep other tests honest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.dual import Dual
+from aiuq_cli.numerics.interpolation import hat_functions
+from aiuq_cli.scattering.likelihood.layout import key
+from aiuq_cli.scattering.likelihood.term import Context, Step, Term, Unknown, Variables
+
+LAGS = (1, 3, 9, 27)
+
+
+@dataclass(frozen=True)
+class MsdShape(Term):
+    """The MSD times 1 + Σ ε_k h_k(t), to first order in ε, where h_k is a hat in log t around each of LAGS."""
+
+    name = "shape"
+    step = Step.FRAME
+
+    @property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        return tuple(Unknown(str(lag), 0.0, 0.0, 0.0) for lag in LAGS)
+
+    def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
+        assert context.isf
+        hats = hat_functions(np.log(context.lags.clip(1)), np.log(LAGS)).T * (context.lags > 0)
+        isf = np.maximum(context.isf.value, 1e-300)
+        by_size = isf * np.log(isf)
+        return sum((size * (by_size * hat) for size, hat in zip(own.values(), hats, strict=True)), curve)
+
+
+SHAPE_PROBES = tuple(key(MsdShape, str(lag)) for lag in LAGS)  # all of them together change the size of the MSD

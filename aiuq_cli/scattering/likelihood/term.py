@@ -1,0 +1,111 @@
+"""What a term is: one physical effect on the autocovariance of a ring's series.
+
+    c = camera[ A signal[ differences of frame[ exposure mean of motion[ f(q, t) ] ] ] + differences of noise[B] ] / 4
+
+Each word before a bracket is a `Step`, at which terms change the curve inside it. Lengths are in pixel widths and
+times in frames. A curve is a `Dual` shaped (ring, time), so a term states only its formula and gets its derivatives.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import ClassVar
+
+from aiuq_cli.models.model import Model
+from aiuq_cli.models.scale import Scale
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.dual import Dual
+from aiuq_cli.scattering.likelihood.rings import Rings
+from aiuq_cli.scattering.likelihood.shutter import Shutter
+from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
+
+type Variables = Mapping[str, Dual]  # a term's own parameters, by name
+
+
+class Step(IntEnum):
+    """The curve that a term changes, in the order in which they are built."""
+
+    TIME = auto()  # the times between two exposures, at which f is evaluated
+    MOTION = auto()  # f(q, t) at those times
+    FRAME = auto()  # f at whole lags, once it is averaged over the exposure
+    SIGNAL = auto()  # the autocovariance of the series, for A = 4 and no noise
+    NOISE = auto()  # the autocorrelation of a mode's noise at whole lags
+    CAMERA = auto()  # the autocovariance of the series, signal and noise together
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A parameter of a term, scaled so that a change of 1 is large."""
+
+    name: str
+    start: float
+    lower: float
+    upper: float
+    prior_error: float | None = None  # the standard deviation of a normal prior around the start
+    prior_weight: float = 1.0  # multiplies that prior, to match a likelihood that overstates the data
+
+
+@dataclass
+class Context:
+    """What a term may read. Each curve is set once the step that makes it is done."""
+
+    rings: Rings
+    wavevectors: Wavevectors
+    shutter: Shutter
+    model: Model
+    theta: list[Dual]  # the model's parameters, in fitted form
+    lags: Array  # 0, 1, 2, …
+    times: Dual | None = None
+    msd: Dual | None = None  # at those times
+    isf: Dual | None = None  # at whole lags
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A term's fitted values, with what is needed to state them in the user's units."""
+
+    values: Mapping[str, float]
+    model: Model
+    theta: Array
+    scale: Scale
+
+
+@dataclass(frozen=True)
+class Term:
+    """A fit holds at most one term of each name."""
+
+    name: ClassVar[str]
+    step: ClassVar[Step]
+
+    @property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        return ()
+
+    @property
+    def reach(self) -> int:
+        """How many lags the term needs beyond the longest that it returns."""
+        return 0
+
+    def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
+        raise NotImplementedError
+
+    def reported(self, reading: Reading) -> dict[str, float]:
+        """Its parameters as a result states them."""
+        return dict(reading.values)
+
+    def describe(self, reading: Reading) -> str:
+        """Its sentence in the methods paragraph."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class NoiseTerm(Term):
+    """The noise of ring j is B = Σ basis[j, k] level_k. A fit has exactly one such term."""
+
+    name = "noise"
+    step = Step.NOISE
+    basis: Array
+
+    @property
+    def levels(self) -> tuple[Unknown, ...]:
+        raise NotImplementedError

@@ -1,0 +1,70 @@
+"""The noise B of a mode: white, or varying with q and lasting in time as that of codecs and scanners does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.dual import Dual
+from aiuq_cli.numerics.interpolation import hat_functions
+from aiuq_cli.scattering.likelihood.autocovariance import NOISE
+from aiuq_cli.scattering.likelihood.checks import AGREEMENT, beyond_the_msd
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
+from aiuq_cli.scattering.likelihood.term import Context, NoiseTerm, Reading, Unknown, Variables
+
+KNOTS = 6  # of the noise against log q
+MAX_MEMORY = 0.9  # noise that lasts longer cannot be told from slow motion
+
+
+@dataclass(frozen=True)
+class WhiteNoise(NoiseTerm):
+    """B [t = 0], the same in every ring. The basis is the least change that a ring shows in one frame."""
+
+    start: float = 0.5
+
+    @property
+    def levels(self) -> tuple[Unknown, ...]:
+        return (Unknown("level", self.start, 1e-6, 10.0),)
+
+    def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
+        return curve
+
+    def describe(self, reading: Reading) -> str:
+        return "The noise was taken to be white."
+
+
+@dataclass(frozen=True)
+class ColouredNoise(NoiseTerm):
+    """B(q) ρᵗ. B may be negative, because a codec also holds back small changes from one frame to the next."""
+
+    @property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        return (Unknown("memory", 0.1, 0.0, MAX_MEMORY),)
+
+    @property
+    def levels(self) -> tuple[Unknown, ...]:
+        return tuple(Unknown(f"level {knot}", 0.2, -1.0, 10.0) for knot in range(self.basis.shape[1]))
+
+    def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
+        memory, lags = own["memory"], context.lags
+        return memory.chain(memory.value**lags, lags * memory.value ** (lags - 1).clip(0))
+
+    def describe(self, reading: Reading) -> str:
+        memory = reading.values["memory"]
+        return f"The noise was fitted as a function of q, with a correlation of {memory:.2f} between frames."
+
+
+def propose(best: Maximum) -> Proposal | None:
+    """Whether the noise wants to bend with q."""
+    geometry = best.likelihood.rings.geometry
+    if len(q := geometry.q) < KNOTS:
+        return None
+    bends = best.likelihood.noise_term.basis * hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
+    evidence = beyond_the_msd(best.sandwich, bends, NOISE).score
+    knots, order = np.quantile(q, np.linspace(0, 1, min(KNOTS, len(q) // 2))), q.argsort()
+    scale = np.interp(knots, q[order], best.problem.survey.signal.structure[geometry.ring[order], 0])
+    coloured = ColouredNoise(scale * hat_functions(np.log(q), np.log(knots)))
+    return Proposal("Does the noise vary with q?", evidence, AGREEMENT, [coloured] * (evidence >= AGREEMENT))
+
+
+CANDIDATE = Candidate(propose)

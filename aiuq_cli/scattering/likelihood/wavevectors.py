@@ -1,0 +1,56 @@
+"""The wavevectors that a ring and the window mix, and the mean of f(q, t) over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.models.model import Model, Values
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class Wavevectors:
+    """The distribution of q² behind each ring's signal, which is taken to be a gamma distribution."""
+
+    q2: Array
+    dispersion: Array  # its variance over its squared mean
+    turn: Array | float = 0.0  # of a sector's signal from the sector's middle
+
+    @classmethod
+    def mixed(cls, rings: Geometry, slope: Array | float = 0.0, twist: Array | float = 0.0) -> Wavevectors:
+        """Mixing favours the side on which the amplitude is larger: `slope` is d log A / dq; `twist`, by angle."""
+        q, spread = rings.q, rings.spread
+        variance = rings.q2_variance + 4 * rings.radial_spread * rings.q2
+        shift = np.clip(variance * slope / (2 * q**3), -0.5, 0.5)
+        q2 = rings.q2 * (1 + shift / 2) ** 2 + 2 * spread
+        return cls(
+            q2, np.maximum(variance / (rings.q2 * q2), 1e-12), np.clip(rings.angular_variance * twist, -0.2, 0.2)
+        )
+
+    @classmethod
+    def sharp(cls, q2: Array) -> Wavevectors:
+        """With no mixing."""
+        return cls(q2, np.full(len(q2), 1e-12))
+
+    def decay(self, msd: Array) -> tuple[Array, Array]:
+        """1 − f, and its derivative with respect to the MSD, for an MSD shaped (..., ring or 1, time)."""
+        rate, dispersion = self.q2[:, None] / 4, self.dispersion[:, None]
+        growth = (rate * dispersion) * msd
+        decay = -np.expm1(np.log1p(growth) / -dispersion)
+        return decay, (1 - decay) * rate / (1 + growth)
+
+    def average(self, isf: Callable[[Array], Array]) -> Array:
+        """The mean of a function of q, shaped (ring, 1), by the two-point Gauss rule."""
+        q2, dispersion = self.q2[:, None], self.dispersion[:, None]
+        offset, tilt = np.sqrt(dispersion * (1 + dispersion)), np.sqrt(dispersion / (1 + dispersion))
+        inner, outer = (isf(np.sqrt(q2 * (1 + dispersion + side * offset))) for side in (-1, 1))
+        return (1 + tilt) / 2 * inner + (1 - tilt) / 2 * outer
+
+
+def rough_decay(model: Model, values: Values, wavevectors: Wavevectors, lags: Array) -> Array:
+    """1 − f with no blur or direction, shaped (..., ring, lag), for values shaped (..., 1, 1)."""
+    if model.isf:
+        return 1 - model.isf(np.sqrt(wavevectors.q2)[:, None], lags, **values)
+    return wavevectors.decay(model.msd(lags, values))[0]

@@ -1,0 +1,73 @@
+"""Frames that cannot be used: blank ones, repeats and jumps. Step t leads from frame t to frame t + 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import Grid
+from aiuq_cli.scattering.modes.power import power_of, reciprocal
+from aiuq_cli.support.errors import FitError
+
+SPREAD_OF_MAD = 1.4826  # the standard deviation of a normal variable, over its median absolute deviation
+OUTLIER_SCORE = 5.0  # robust standard deviations: less than one false alarm in a million steps
+NEIGHBOURS = 5  # on each side, with which a step is compared
+MIN_JUMP = 1.5  # times the usual power of a step; one lost frame gives up to 2
+MIN_STILL = 10.0  # times less than the usual power; a codec's repeat is not exact
+MIN_RUNS = 6  # of three steps in a row
+
+
+@dataclass(frozen=True)
+class Frames:
+    blank: Array
+    repeated: Array  # frames equal to the one before
+    jumps: Array  # steps far larger than their neighbours
+    usable: Array  # bool, for each step
+
+
+def stretches(usable: Array, differenced: bool) -> list[range]:
+    """The frames of each run of usable steps. A difference belongs to its later frame."""
+    changes = np.flatnonzero(np.diff(np.r_[False, usable, False])).reshape(-1, 2)
+    return [range(first + differenced, last + 1) for first, last in changes]
+
+
+def _outliers(step_power: Array, usable: Array) -> tuple[Array, Array]:
+    """Steps that are far smaller, and far larger, than the steps around them."""
+    level: Array = np.log(step_power[usable])
+    around: Array = np.lib.stride_tricks.sliding_window_view(
+        np.pad(level, NEIGHBOURS, mode="reflect"), 2 * NEIGHBOURS + 1
+    )
+    usual: Array = np.median(around, axis=1)
+    excess, chance = np.zeros(len(usable)), np.zeros(len(usable))
+    excess[usable] = level - usual
+    nearby = np.median(np.abs(around - usual[:, None]), axis=1)  # which rises while a lone particle is in view
+    chance[usable] = OUTLIER_SCORE * SPREAD_OF_MAD * np.maximum(np.median(np.abs(level - usual)), 0.7 * nearby)
+    return excess < -chance.clip(np.log(MIN_STILL)), excess > chance.clip(np.log(MIN_JUMP))
+
+
+def _require_enough(usable: Array, repeated: int) -> None:
+    if np.count_nonzero(usable[2:] & usable[1:-1] & usable[:-2]) >= MIN_RUNS:
+        return
+    if repeated >= len(usable):
+        raise FitError("Every frame is the same, so there is no motion to measure.")
+    raise FitError(
+        f"Too few frames follow one another to measure motion: {repeated} of {len(usable) + 1} repeat the frame"
+        " before, and gaps or blank frames break the rest. Export the video at the rate at which it was recorded."
+    )
+
+
+def find_frames(modes: Array, grid: Grid, breaks: Array) -> Frames:
+    """From a sample of modes shaped (frame, mode), and the steps at which the time stamps show gaps."""
+    power = power_of(modes).sum(axis=1)
+    blank = power <= 1e-8 * power.max()
+    steps = power_of(np.diff(modes, axis=0))
+    step_power = steps @ grid.per_mode(reciprocal(grid.ring_mean(steps.mean(axis=0)))).astype(np.float32)
+    usable = ~(blank[:-1] | blank[1:])
+    usable[breaks] = False
+    still, jumps = usable & (step_power == 0), np.zeros_like(usable)
+    if np.count_nonzero(usable & ~still) > 2 * NEIGHBOURS + 1:
+        nearly_still, jumps = _outliers(step_power, usable & ~still)
+        still |= nearly_still
+    usable &= ~(still | jumps | np.r_[False, still[:-1]])  # the step after a repeat may span two intervals
+    _require_enough(usable, int(still.sum()))
+    return Frames(np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable)

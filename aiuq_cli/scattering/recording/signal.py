@@ -1,0 +1,68 @@
+"""Where in q the signal is, and its rough structure function D(q, t)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import Grid
+from aiuq_cli.scattering.modes.power import power_of
+from aiuq_cli.scattering.modes.spectrum import CORE_SHARE
+from aiuq_cli.support.errors import UsageError
+
+MIN_CORE_RINGS = 6  # fewer cannot show whether the rate goes as q²
+REDUCED_SHARE = 0.999  # of ΣA, in the published rule for a reduced range of q
+PAIRS = 128  # of frames, at each lag of the structure function
+
+type Span = tuple[int, int]  # the first ring in use, and the one after the last
+type QRange = str | tuple[float, float]  # auto, all, reduced, or two values in radians per pixel width
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An entry for each ring."""
+
+    q: Array
+    power: Array  # of a mode, with the static image
+    moving: Array  # the variance that outlasts one frame, summed over the ring's modes
+    lags: Array
+    structure: Array  # D(q, t) shaped (ring, lag), as seen from the sample
+    motion_score: float  # standard errors by which frames resemble their neighbours
+
+    @property
+    def core(self) -> int:
+        """The number of rings that hold most of the moving variance, where artefacts cannot outvote it."""
+        share = self.moving.cumsum()
+        return min(len(share), max(MIN_CORE_RINGS, 1 + int(np.searchsorted(share, CORE_SHARE * share[-1]))))
+
+    def middle(self, rings: Array) -> int:
+        """The place among these rings by which half of their moving variance is reached."""
+        share = self.moving[rings].cumsum()
+        return int(np.searchsorted(share, share[-1] / 2))
+
+    def named_span(self, q_range: QRange) -> Span:
+        """The rings for any choice but auto."""
+        if q_range == "reduced":
+            share = np.abs(self.power - self.power[-1]).cumsum()
+            return 0, max(2, 1 + int(np.searchsorted(share, REDUCED_SHARE * share[-1])))
+        if isinstance(q_range, str):
+            return 0, len(self.q)
+        first, stop = np.searchsorted(self.q, q_range)
+        if stop - first < 2:
+            raise UsageError(f"--q-range holds fewer than two rings. This video's start at {self.q[0]:.3g} /px.")
+        return int(first), int(stop)
+
+
+def rough_structure(modes: Array, grid: Grid, usable: Array, velocity: Array) -> tuple[Array, Array]:
+    """D(q, t) at lags that double, from about a hundred pairs of frames each."""
+    stretch = np.r_[0, np.cumsum(~usable)]
+    lags, columns = [], []
+    for lag in 1 << np.arange(len(modes).bit_length()):
+        starts = np.flatnonzero(stretch[lag:] == stretch[:-lag])
+        if lag > 2 and len(starts) < lag:
+            break
+        starts = starts[:: 1 + len(starts) // PAIRS]
+        turn = np.exp(1j * lag * (velocity[0] * grid.qx + velocity[1] * grid.qy)).astype(np.complex64)
+        lags.append(lag)
+        columns.append(grid.ring_mean(power_of(modes[starts + lag] * turn - modes[starts]).mean(0, dtype=float)))
+    return np.array(lags), np.stack(columns, axis=1)

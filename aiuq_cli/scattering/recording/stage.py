@@ -1,0 +1,92 @@
+"""The path of the whole sample: a steady drift, with any vibration or change of drift on top of it.
+
+Velocities are (x, y) in pixel widths a frame, and step t leads from frame t to frame t + 1.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.power import turns
+from aiuq_cli.scattering.recording.static_image import static_image
+from aiuq_cli.support.decisions import Decision
+
+GOLDEN_ANGLE = np.pi * (3 - 5**0.5)  # its multiples give phases that are evenly spread, with no random generator
+
+
+class Following(IntEnum):
+    """Which motion of the whole sample is taken out, if it is found."""
+
+    NOTHING = 0
+    DRIFT = 1
+    VIBRATION = 2  # and drift
+
+
+def anchored_steps(steps: Array) -> Array:
+    """The steps of the same path from and to its trend, since a vibration that is cut off would seem to drift."""
+    count, anchored = max(2, len(steps) // 8), steps.copy()
+    for end, inward in ((0, steps[:count]), (-1, steps[: -count - 1 : -1])):
+        anchored[end] -= np.polyfit(np.arange(count + 1), np.pad(inward, ((1, 0), (0, 0))).cumsum(axis=0), 1)[1]
+    return anchored
+
+
+@dataclass(frozen=True)
+class StagePath:
+    velocity: Array  # of the steady drift, as measured
+    velocity_error: Array
+    followed_velocity: Array  # at which the modes are turned; zero if they follow `steps`, or nothing
+    faster_velocity: Array  # one standard error beyond that, or beyond a drift too slow to be followed
+    steps: Array = field(default_factory=lambda: np.zeros((0, 2)))  # (step, x and y) of an unsteady path, drift and all
+    spread: tuple[float, float] = (0, 0)  # the variance by which the window mixes wavevectors
+    chance: float = 0.0  # the mean square of the step that independent particles share by chance
+    stiff: bool = False  # the sample hardly rearranges, so all of its measured motion is followed
+    parts: int = 1  # no lag may be longer than such a part of the video
+    decisions: tuple[Decision, ...] = ()
+
+    @property
+    def unsteady(self) -> bool:
+        return len(self.steps) > 0
+
+    @property
+    def followed_speed(self) -> float:
+        return float(np.hypot(*self.followed_velocity))
+
+    @property
+    def is_followed(self) -> bool:
+        return self.unsteady or self.followed_speed > 0
+
+    @property
+    def drift_score(self) -> float:
+        return float(np.hypot(*(self.velocity / self.velocity_error)))
+
+    def variogram(self, lags: int) -> Array:
+        """The mean of dx² and of dy² beyond the steady drift, shaped (lag, x and y), as a valid covariance has it."""
+        size = 2 * max(lags, len(self.steps))
+        steps = anchored_steps(self.steps)
+        power = np.abs(np.fft.rfft(steps - steps.mean(axis=0), size, axis=0)) ** 2
+        products = np.fft.irfft(power, size, axis=0)[: lags - 1]
+        sums = (2 * products.cumsum(axis=0) - products[0]).cumsum(axis=0)
+        return np.pad(sums, ((1, 0), (0, 0))).clip(0) / len(self.steps)
+
+    def shifts(self, lags: int) -> Array:
+        """The root mean square of the motion that is followed, shaped (lag, x and y); one lag if there is none."""
+        if not self.unsteady:
+            return np.outer(np.arange(lags if self.followed_speed else 1), self.followed_velocity)
+        return np.sqrt(self.variogram(lags) + np.outer(np.arange(lags), anchored_steps(self.steps).mean(axis=0)) ** 2)
+
+    def followed(self, modes: Array, q: Array, steps: Array | None, drawn: bool = True) -> Array:
+        """One ring's modes as seen from the sample, less what stays with the camera, if `steps` are given to find it.
+
+        Least squares would take some of the sample's slow motion with it. A value `drawn` within its error does not.
+        """
+        path = np.pad(self.steps, ((1, 0), (0, 0))).cumsum(axis=0)
+        turn = turns(path @ q)
+        seen = modes * turn
+        if steps is None:
+            return seen
+        leaks = np.sin(np.sqrt(self.spread) * (path - path.mean(axis=0))).astype(np.float32)
+        camera, variance = static_image(seen, turn, leaks, modes[steps].mean(axis=0), steps)
+        camera += drawn * np.sqrt(variance) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
+        return seen - camera.astype(np.complex64) * turn

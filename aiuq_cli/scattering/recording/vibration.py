@@ -1,0 +1,136 @@
+"""Vibration, or a drift that changes: the steps that all particles share beyond what chance would give them."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.power import reciprocal
+from aiuq_cli.scattering.recording.drift import Phases
+from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
+from aiuq_cli.support.decisions import Decision
+
+QUESTION = "Does the whole sample shake, or change its drift?"
+MIN_STEPS = 30  # fewer give no spectrum to judge
+CHANCE_FACTOR = 2.0  # by which the measured level of chance may be wrong
+MANY_SPOTS = 16  # among fewer, a shared random walk may be one particle's own
+CROWD_FACTOR = 1.3  # the most by which a flat spectrum raises the level of chance among more spots
+MARGIN = 18.0  # over that level, for one line of the spectrum: chance passes it about once in 20,000 lines
+SECOND_MARGIN = 4.0  # for the other octaves, once one stands out
+STIFF_SHARE = 0.5  # of the image's power; a sample is stiff if less of it changes
+STIFF_EXPONENT = 0.5  # of the MSD of a typical such sample
+PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
+ROUNDS = 4
+SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
+
+
+@dataclass(frozen=True)
+class _SharedSteps:
+    """The shift of the whole sample in each usable step, and its spectrum."""
+
+    steps: Array
+    spectrum: Array
+    lines: Array  # its power over what chance gives it
+    octave: Array  # of each line
+    chance: float
+
+    @classmethod
+    def of(cls, steps: Array, chance: float, spots: float, exponent: float = 1.0) -> _SharedSteps:
+        """Particles whose MSD has an `exponent` under one share less by chance at low frequencies."""
+        spectrum = np.fft.rfft(np.r_[steps, steps[::-1]], axis=0, norm="ortho")
+        level = chance * (np.arange(1, len(spectrum) + 1) * 4 / len(spectrum)).clip(max=1) ** (1 - exponent)
+        lines = (np.abs(spectrum) ** 2).sum(axis=1) / (level + 1e-100)
+        found = cls(steps, spectrum, lines, np.frexp(np.arange(len(spectrum)))[1], chance)
+        floor = np.clip(found.octaves[found.counts >= 8].min(), 1, np.inf if spots < MANY_SPOTS else CROWD_FACTOR)
+        return replace(found, lines=lines / floor, chance=float(chance * floor))
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.octave)
+
+    @property
+    def octaves(self) -> Array:
+        return np.bincount(self.octave, self.lines) / self.counts
+
+    @property
+    def margin(self) -> float:
+        """By how much the strongest line or octave exceeds chance. The first of each, a drift, is left out."""
+        octaves = (self.octaves - CHANCE_FACTOR) * np.sqrt(self.counts)
+        return float(max(octaves[1:].max(), self.lines[1:].max() - CHANCE_FACTOR)) if self.chance > 0 else 0.0
+
+    def excess(self, spare_chance: bool = False) -> Array:
+        """The steps in the octaves that exceed chance, which hold the particles' own share unless it is spared."""
+        kept = (self.octaves > 1 + SECOND_MARGIN / np.sqrt(self.counts)) * (
+            1 - spare_chance / np.sqrt(self.octaves + 1e-100)
+        )
+        return np.fft.irfft(self.spectrum * kept[self.octave, None], axis=0, norm="ortho")[: len(self.steps)]
+
+
+def _along(steady: StagePath, steps: Array, phases: Phases) -> StagePath:
+    """The path with these usable steps, and their mean for every other step."""
+    every = np.tile(steps.mean(axis=0), (len(phases.modes) - 1, 1))
+    every[phases.steps] = steps
+    return replace(steady, steps=every, spread=phases.spread, followed_velocity=np.zeros(2))
+
+
+def seen_from(path: StagePath, phases: Phases) -> Array:
+    """The modes as seen from the sample, less what stays with the camera."""
+    rings = (slice(*span) for span in pairwise(phases.grid.starts))
+    return np.hstack([path.followed(phases.modes[:, ring], phases.q[:, ring], phases.steps, False) for ring in rings])
+
+
+def _remeasured(steady: StagePath, steps: Array, whole: Phases, exponent: float | None) -> tuple[_SharedSteps, bool]:
+    """Better steps, from what still moves once these are followed, and whether the sample is stiff."""
+    seen = seen_from(_along(steady, steps, whole), whole) if steps.any() else whole.modes
+    shared, chance = replace(whole, modes=seen).shared_steps(np.zeros(2))
+    sample = seen[whole.steps[:: 1 + len(steps) // 64]]
+    stiff = bool(
+        whole.weights @ sample.var(axis=0) < STIFF_SHARE * whole.weights @ np.mean(np.abs(sample) ** 2, axis=0)
+    )
+    early = exponent if stiff and exponent is not None else 1.0
+    return _SharedSteps.of(steps + shared, chance, whole.appearance.spots, early), stiff
+
+
+def exponent_if_stiff(structure: Array, power: Array, moving: Array) -> float | None:
+    """Of the MSD, up to 1, from what D gains as the lag doubles. The noise cancels in those gains."""
+    if moving @ (structure[:, -1] * reciprocal(2 * power)) >= STIFF_SHARE * moving.sum():
+        return None
+    gains = np.diff(moving @ (structure[:, :4] * reciprocal(structure[:, :1])))
+    if len(gains) < 2 or gains.min() <= 0:
+        return 0.0
+    return min(max(math.log2(gains[-1] / gains[0]) / (len(gains) - 1), 0.0), 1.0)
+
+
+def with_vibration(
+    steady: StagePath, changes: Phases, whole: Phases, velocity: Array, exponent: float | None
+) -> StagePath:
+    """The path with its unsteady part, if it has one. `changes` has the modes of `whole` less their mean.
+
+    The MSD's `exponent` is given if that mean may be the sample itself. Such a stiff sample shows any error in the
+    path, so there all of the measured motion is followed.
+    """
+    if len(changes.steps) < MIN_STEPS:
+        return steady
+    shared, chance = changes.shared_steps(velocity)
+    evidence, needed = _SharedSteps.of(shared, chance, changes.appearance.spots).margin, MARGIN
+    if (found := evidence > needed) or exponent is not None:
+        measured, stiff = _remeasured(
+            steady, shared * found + velocity * (found or steady.is_followed), whole, exponent
+        )
+        evidence, needed = (evidence, needed) if found else (measured.margin, MARGIN / 2 if stiff else MARGIN)
+    if not evidence > needed:
+        return replace(steady, decisions=(*steady.decisions, Decision(QUESTION, evidence, needed, "No.", False)))
+    for _ in range(ROUNDS):
+        before = measured.steps
+        measured, stiff = _remeasured(steady, before if stiff else measured.excess(), whole, exponent)
+        if np.mean((measured.steps - before) ** 2) < SETTLED * measured.chance:
+            break
+    slowest = _SharedSteps.of(anchored_steps(measured.steps), measured.chance, np.inf, exponent or 1.0).lines[:2]
+    parts = PARTS if stiff and slowest.max() > CHANCE_FACTOR + SECOND_MARGIN else 1
+    path = _along(steady, measured.steps if stiff else measured.excess(spare_chance=True), whole)
+    growth = STIFF_EXPONENT if stiff and parts == 1 else 1.0  # what particles that stay put share grows slowly
+    creep = np.full(2, np.sqrt(measured.chance / 2 * len(path.steps) ** (growth - 2)))
+    decision = Decision(QUESTION, evidence, needed, "The unsteady path of the whole sample was followed.", True)
+    return replace(path, faster_velocity=creep, chance=measured.chance, stiff=stiff, parts=parts, decisions=(decision,))
