@@ -1,6 +1,6 @@
-"""The load stage: find the frames worth transforming, and hand them on in blocks."""
+"""The load stage: find the frames and pixels that show the sample, and hand them on in blocks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -10,8 +10,10 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.spectrum import Block
+from aiuq_cli.scattering.space.cleaning import Cleaning, Footage, is_blank, plan_cleaning
+from aiuq_cli.scattering.space.tears import row_signatures, sampled_rows, torn_frames
 from aiuq_cli.support.errors import InputError
-from aiuq_cli.video.video import MIN_FRAMES, Video
+from aiuq_cli.video.video import MIN_FRAMES, MIN_SIDE, Video
 
 PREVIEW_FRAMES = 32
 BLOCK_PIXELS = 4_000_000
@@ -25,30 +27,41 @@ class Loaded:
     start: int  # among the chosen frames, once blank ends are trimmed
     stop: int
     thumbnail: Array  # uint8 (y, x, 2): a whole frame, and whether each pixel is used
+    cleaning: Cleaning
 
     @property
     def rows(self) -> range:
         return range(self.start, self.stop)
 
 
+@dataclass(frozen=True)
+class Repairs:
+    """What only a pass through every frame can find. Frames count from the first that is loaded."""
+
+    replaced: Array  # the number of pixels in each frame
+    torn: Array  # frames
+
+
 def _blank_run(frames: Iterator[Array], count: int) -> int:
-    return next((number for number, frame in enumerate(frames) if frame.min() != frame.max()), count)
+    return next((number for number, frame in enumerate(frames) if not is_blank(frame)), count)
 
 
-def _thumbnail(video: Video, row: int) -> Array:
-    frame, size = video.whole_frame(row), video.settings.bin
-    used = np.zeros(frame.shape, np.uint8)
-    mask, (height, width) = video.mask(), video.shape
-    inside = np.ones((height, width), bool) if mask is None else mask
+def _thumbnail(video: Video, row: int, cleaning: Cleaning) -> Array:
+    frame, size, (height, width) = video.whole_frame(row), video.settings.bin, video.shape
+    used = np.zeros(frame.shape, bool)
+    inside = np.ones((height, width), bool) if cleaning.used is None else cleaning.used
     used[video.roi.y :, video.roi.x :][: height * size, : width * size] = inside.repeat(size, 0).repeat(size, 1)
     step = -(-max(frame.shape) // THUMBNAIL_SIDE)
-    small = np.nan_to_num(frame[::step, ::step].astype(float), posinf=0, neginf=0)
-    low, high = np.sort(small, axis=None)[[small.size // 1000, -1 - small.size // 1000]]
-    grey = (255 * (small - low) / (high - low or 1)).clip(0, 255)
-    return np.stack([grey, used[::step, ::step]], axis=-1).astype(np.uint8)
+    small = np.nan_to_num(cleaning.converted(frame[::step, ::step]).astype(float), posinf=0, neginf=0)
+    shown = used[::step, ::step]
+    values = np.sort(small[shown] if shown.any() else small, axis=None)
+    low, high = values[[values.size // 1000, -1 - values.size // 1000]]
+    grey = 255 * (small.clip(low, high) - low) / (high - low or 1)
+    return np.stack([grey, shown], axis=-1).astype(np.uint8)
 
 
-def load(video: Video) -> Loaded:
+def filled_rows(video: Video) -> range:
+    """The chosen frames without the blank ones at either end."""
     count = len(video.frames)
     start = _blank_run(video.read(range(count)), count)
     backwards = (frame for row in reversed(range(start, count)) for frame in video.read([row]))
@@ -58,17 +71,28 @@ def load(video: Video) -> Loaded:
             f"Only {stop - start} of the {count} frames of {video.path} are not blank. At least"
             f" {MIN_FRAMES} are needed."
         )
-    return Loaded(start, stop, _thumbnail(video, start))
+    return range(start, stop)
 
 
 def preview(video: Video, rows: range, threads: int) -> dict[int, Array]:
-    """Frames from across the video, or from the start of a movie, whose end costs a whole decoding."""
+    """Frames by row, from across the video, or from the start of a movie, whose end costs a whole decoding."""
     rows = rows[: 3 * PREVIEW_FRAMES] if video.stack.sequential else rows
     chosen = sorted({rows[round(place)] for place in np.linspace(0, len(rows) - 1, PREVIEW_FRAMES)})
     groups = [chosen] if video.stack.sequential else [chosen[start : start + 4] for start in range(0, len(chosen), 4)]
     decoded = threaded_map(lambda group: list(video.read(group)), groups, threads)
-    frames = (frame for group in decoded for frame in group)
-    return {video.frames[row]: frame for row, frame in zip(chosen, frames, strict=True)}
+    return dict(zip(chosen, (frame for group in decoded for frame in group), strict=True))
+
+
+def load(video: Video, rows: range, seen: dict[int, Array]) -> Loaded:
+    """Decide what to leave out, from the preview `seen`."""
+
+    def following(number: int) -> Array:
+        row = list(seen)[number]
+        return next(video.read([row + 1 if row + 1 in rows else row - 1]))
+
+    footage = Footage(list(seen.values()), following, lambda: video.read(rows))
+    cleaning = plan_cleaning(footage, video.mask(), getattr(video.settings, "artefacts", "remove") == "remove")
+    return Loaded(rows.start, rows.stop, _thumbnail(video, rows.start, cleaning), cleaning)
 
 
 def blocks(video: Video, rows: range, advance: Callable[[float], None]) -> Iterator[Block]:
@@ -81,3 +105,36 @@ def blocks(video: Video, rows: range, advance: Callable[[float], None]) -> Itera
             yield start, list(islice(stream, size)).__iter__
         else:
             yield start, partial(video.read, rows[start : start + size])
+
+
+class CleanPass:
+    """One pass through the loaded frames, which cleans them and keeps count."""
+
+    def __init__(self, video: Video, loaded: Loaded) -> None:
+        self._video, self._loaded = video, loaded
+        self._replaced = np.zeros(len(loaded.rows), np.int32)
+        self._signatures: dict[int, Array] = {}
+        used = loaded.cleaning.used
+        if used is not None and np.count_nonzero(used) < MIN_SIDE**2:
+            raise InputError(
+                f"Too few pixels of {video.path} show the sample in every frame; the rest are missing or blank in"
+                " some. Choose a shorter run with --frames, or give the video from before it was registered."
+            )
+
+    def _cleaned(self, start: int, decode: Callable[[], Iterable[Array]]) -> Iterator[Array]:
+        cleaning, samples = self._loaded.cleaning, []
+        for row, frame in enumerate(decode(), start):
+            mended, self._replaced[row] = cleaning.mended(frame)
+            samples.append(sampled_rows(mended))
+            yield cleaning.levelled(mended)
+        self._signatures[start] = row_signatures(np.array(samples))
+
+    def blocks(self, advance: Callable[[float], None]) -> Iterator[Block]:
+        for start, decode in blocks(self._video, self._loaded.rows, advance):
+            yield start, partial(self._cleaned, start, decode)
+
+    def repairs(self) -> Repairs:
+        """Once every block has been read."""
+        signatures = np.concatenate([self._signatures[start] for start in sorted(self._signatures)])
+        wanted = getattr(self._video.settings, "artefacts", "remove") == "remove"
+        return Repairs(self._replaced, torn_frames(signatures) if wanted else np.zeros(0, int))

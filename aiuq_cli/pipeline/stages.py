@@ -5,6 +5,7 @@ stage that is found in the cache spares all the stages before it.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,21 +18,24 @@ import numpy as np
 from aiuq_cli import __version__
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.pipeline import load
 from aiuq_cli.pipeline.cache import Cache
 from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_files, stamp_of
+from aiuq_cli.pipeline.left_out import LeftOut
 from aiuq_cli.pipeline.memory import value_budget
 from aiuq_cli.pipeline.record import Progress
 from aiuq_cli.scattering.estimate.diagnostics import frame_notices, recording_notices
 from aiuq_cli.scattering.likelihood.reduction import reduce_rings
 from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
-from aiuq_cli.scattering.modes.spectrum import Framing, Spectrum, transform_video
+from aiuq_cli.scattering.modes.spectrum import Block, Framing, Spectrum, transform_video
 from aiuq_cli.scattering.recording.signal import QRange
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.scattering.recording.survey import Survey, survey
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Selection
+from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError, InputError, UsageError
 from aiuq_cli.support.machine import available_cores
 from aiuq_cli.support.notices import Notice
@@ -39,7 +43,7 @@ from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 1, "transform": 6, "rings": 6, "fit": 6, "intervals": 5, "components": 1}
+VERSIONS = {"load": 2, "repairs": 1, "transform": 6, "rings": 6, "fit": 6, "intervals": 5, "components": 1}
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
@@ -106,24 +110,56 @@ class Pipeline:
         self._transforms: dict[Framing, Stage[Spectrum]] = {}
         self._surveys: dict[tuple[Framing, Following], Survey] = {}
         self._reductions: dict[tuple[Framing, Recipe], Stage[Reduction]] = {}
+        self._preview: dict[int, Array] = {}  # from the load stage, until the first transform has used it
+        self._last_pass: load.CleanPass | None = None
         self._files = video.stack.files
+        self._watched = [*self._files, *filter(None, (settings.mask, getattr(settings, "regions", None)))]
         self.progress("load", 0)
+        self._stamps = self._stamp_files()
         with reading(video.path):
-            self._stamp = stamp_of(self._files)
             self.digest = digest_of_files(self._files, self.threads) if self._files else self._digest_of_frames()
         with reading(settings.mask or video.path):
             mask = settings.mask and digest_of_files([settings.mask])
         key = digest_of(__version__, VERSIONS["load"], self.digest, settings.record(Selection) | {"mask": mask})
-        self.load = Stage(self, "load", key, load.Loaded, lambda: load.load(video))
+        self.load = Stage(self, "load", key, load.Loaded, self._load)
+        self.repairs: Stage[load.Repairs] = self.load.then("repairs", load.Repairs, (), self._find_repairs)
+
+    def _load(self) -> load.Loaded:
+        rows = load.filled_rows(self.video)
+        self._preview = load.preview(self.video, rows, self.threads)
+        return load.load(self.video, rows, self._preview)
+
+    def clean_preview(self) -> dict[int, Array]:
+        """A few clean frames, by their number in the file."""
+        loaded = self.load.value
+        seen, self._preview = self._preview or load.preview(self.video, loaded.rows, self.threads), {}
+        return {self.video.frames[row]: loaded.cleaning(seen.pop(row)) for row in list(seen)}
+
+    def clean_blocks(self, stage: str) -> Iterator[Block]:
+        """Every loaded frame, without what is not the sample. The caller must read them all."""
+        self._last_pass = load.CleanPass(self.video, self.load.value)
+        return self._last_pass.blocks(lambda share: self.progress(stage, share))
+
+    def _find_repairs(self) -> load.Repairs:
+        """As a rule the transform has just made the pass."""
+        if not self._last_pass:
+            for _ in threaded_map(lambda block: deque(block[1](), 0), self.clean_blocks("load"), self.threads):
+                pass
+        assert self._last_pass
+        return self._last_pass.repairs()
 
     def _digest_of_frames(self) -> str:
         frames = map(np.ascontiguousarray, self.video.read(range(len(self.video.frames))))
         return digest_of([(digest_of_bytes(frame.data), frame.shape, frame.dtype) for frame in frames])
 
-    def require_unchanged(self) -> None:
+    def _stamp_files(self) -> Sequence[object]:
         with reading(self.video.path):
-            if stamp_of(self._files) != self._stamp:
-                raise InputError(f"{self.video.path} changed while it was being read. Run again when it is complete.")
+            return stamp_of(self._watched)
+
+    def require_unchanged(self) -> None:
+        for path, before, now in zip(self._watched, self._stamps, self._stamp_files(), strict=True):
+            if now != before:
+                raise InputError(f"{path} changed while it was being read. Run again when it is complete.")
 
     @property
     def q_range(self) -> QRange:
@@ -150,10 +186,9 @@ class Pipeline:
 
     def transform(self, framing: Framing) -> Stage[Spectrum]:
         def compute() -> Spectrum:
-            video, rows = self.video, self.load.value.rows
-            blocks = load.blocks(video, rows, lambda share: self.progress("transform", share))
-            numbers, preview = video.frames[rows.start : rows.stop], load.preview(video, rows, self.threads)
-            return transform_video(blocks, numbers, preview, framing, video.mask(), self.threads)
+            loaded, blocks = self.load.value, self.clean_blocks("transform")
+            numbers, preview = self.video.frames[loaded.start : loaded.stop], self.clean_preview()
+            return transform_video(blocks, numbers, preview, framing, loaded.cleaning.used, self.threads)
 
         stage = self.load.then("transform", Spectrum, framing, compute)
         return self._transforms.setdefault(framing, replace(stage, stored=framing.reach != EVERY_MODE))
@@ -166,8 +201,14 @@ class Pipeline:
         gaps = self.video.calibration.gaps - start
         return gaps[(gaps >= 0) & (gaps < stop - start - 1)]
 
+    def breaks(self) -> Array:
+        """The steps that the series cannot cross: gaps in time, and those into and out of a torn frame."""
+        loaded, torn = self.load.value, self.repairs.value.torn
+        steps = np.r_[self._gaps(loaded.start, loaded.stop), torn - 1, torn].astype(int)
+        return steps[(steps >= 0) & (steps < len(loaded.rows) - 1)]
+
     def survey(self, spectrum: Spectrum, follows: Following) -> Survey:
-        return survey(spectrum, self._gaps(self.load.value.start, self.load.value.stop), follows)
+        return survey(spectrum, self.breaks(), follows)
 
     def rings(self, framing: Framing, recipe: Recipe) -> Stage[Reduction]:
         transform = self.transform(framing)
@@ -201,10 +242,18 @@ class Pipeline:
                 )
             )
         notices += frame_notices(found, frames[start:stop], self._gaps(start, stop))
-        return notices + list(recording_notices(found, self.scale, corrected, drifts))
+        return [*notices, *self._left_out().notices(), *recording_notices(found, self.scale, corrected, drifts)]
+
+    def _left_out(self) -> LeftOut:
+        return LeftOut(self.video, self.load.value, self.repairs.value)
+
+    def decisions(self) -> list[Decision]:
+        """What was taken not to be the sample, and why."""
+        return list(self._left_out().decisions())
 
     def finish(self, stages: Sequence[str]) -> dict[str, str]:
         """Keep the cache within its size, and say which stages were reused."""
+        self.require_unchanged()
         if self.computed:
             self.cache.prune()
         return {name: "computed" if name in self.computed else "reused" for name in stages}
