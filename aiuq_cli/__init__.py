@@ -4,7 +4,19 @@ from aiuq_cli.support.errors import AiuqError, FitError, InputError, UsageError
 
 TYPE_CHECKING = False  # typing is slow to import, and Ctrl-C is not handled yet
 if TYPE_CHECKING:
-    from aiuq_cli.api import Result, calibrate, compare, decompose, fit, fit_jointly, load_result, sample, simulate
+    from aiuq_cli.api import (
+        Result,
+        calibrate,
+        compare,
+        ddm,
+        decompose,
+        fit,
+        fit_jointly,
+        load_result,
+        sample,
+        series,
+        simulate,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -15,11 +27,13 @@ __all__ = [
     "UsageError",
     "calibrate",
     "compare",
+    "ddm",
     "decompose",
     "fit",
     "fit_jointly",
     "load_result",
     "sample",
+    "series",
     "simulate",
 ]
 

@@ -1,1 +1,1 @@
-"""What each command computes: from settings and an input to the plain data of a result."""
+"""What each command computes, one file to a command: from an input and its settings to a result."""

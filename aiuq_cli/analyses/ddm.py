@@ -4,19 +4,19 @@ import io
 
 import numpy as np
 
-from aiuq_cli.analyses.summary import plain
+from aiuq_cli.analyses.registry import on_video
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline.hdf5 import arrays_hdf5
 from aiuq_cli.pipeline.provenance import result_record
-from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
+from aiuq_cli.results.ddm import DdmResult
+from aiuq_cli.results.part import plain
 from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_function
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Method
 from aiuq_cli.settings.schema import Classical, DdmSettings
 from aiuq_cli.settings.video import Scales, Selection
-from aiuq_cli.support.files import columns_csv
 
 
 def _matrix_csv(corner: str, q: Array, lags: Array, values: Array) -> bytes:
@@ -27,7 +27,8 @@ def _matrix_csv(corner: str, q: Array, lags: Array, values: Array) -> bytes:
     return text.getvalue()
 
 
-def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, dict[str, bytes]]:
+@on_video
+def run(pipeline: Pipeline, settings: DdmSettings) -> DdmResult:
     """Each ring gets its own A, B and single exponential."""
     scale, spectrum = pipeline.scale, pipeline.transform(pipeline.framing(not settings.raw, everything=True)).value
     survey = pipeline.survey(spectrum, Following.NOTHING if settings.raw else Following.DRIFT)
@@ -48,11 +49,9 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
         "rate": (rate, f"1/{time}"),
         "diffusivity": (rate / q**2, f"{length}^2/{time}"),
     }
-    names = f"q_per_{length}", "modes", "A", "B", f"rate_per_{time}", f"D_{length}2_per_{time}"
     table = plain({name: column for name, (column, _) in by_ring.items()})
     corner = f"lag_{time} \\ q_per_{length}"
     files = {
-        "rings.csv": columns_csv(dict(zip(names, table.values(), strict=True))),
         "structure_function.csv": _matrix_csv(corner, q, lags, values),
         "isf.csv": _matrix_csv(corner, q, lags, isf),
         "ddm.h5": arrays_hdf5(
@@ -66,4 +65,4 @@ def classical_ddm(pipeline: Pipeline, settings: DdmSettings) -> tuple[Record, di
         "warnings": [notice._asdict() for notice in pipeline.notices(survey, not settings.raw)],
     }
     recorded = settings.record(Classical, Method, Scales, Selection)
-    return result_record("ddm", body, pipeline, recorded, ("load", "transform")), files
+    return DdmResult.of(result_record("ddm", body, pipeline, recorded, ("load", "transform"))).attaching(files)

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from aiuq_cli.analyses.fitting import describe
-from aiuq_cli.analyses.material import require_calibration
-from aiuq_cli.analyses.summary import plain
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import variances
+from aiuq_cli.pipeline.describe import describe
 from aiuq_cli.pipeline.estimation import DefaultFit, Outcome, make_model
+from aiuq_cli.pipeline.properties import require_calibration
 from aiuq_cli.pipeline.provenance import video_identity, video_notices
-from aiuq_cli.pipeline.record import FIT_STAGES, Progress, Record, stamped
+from aiuq_cli.pipeline.record import FIT_STAGES, Progress, stamped
 from aiuq_cli.pipeline.stages import opened
+from aiuq_cli.results.joint import JointResult
+from aiuq_cli.results.part import plain
 from aiuq_cli.scattering.estimate.diagnostics import SURPRISE
 from aiuq_cli.scattering.estimate.joint import Member, fit_members
 from aiuq_cli.settings.schema import RECORDED, FitSettings
@@ -22,11 +23,10 @@ from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.notices import Notice
 
 
-def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Progress | None = None) -> Record:
-    """The shared parameters are in the pixels and frames of the fastest video."""
-    settings = parts[0][1]
-    if len(parts) < 2 or settings.method != "aiuq" or any(one.model != settings.model for _, one in parts):
-        raise UsageError("A joint fit takes two videos or more, one model, and the default method.")
+def run(parts: Sequence[tuple[Path | Array, FitSettings]], settings: FitSettings, progress: Progress) -> JointResult:
+    """Each video comes with its own settings. The shared parameters are in the pixels and frames of the fastest."""
+    if settings.method != "aiuq" or any(one.model != settings.model for _, one in parts):
+        raise UsageError("A joint fit takes one model, and the default method.")
     with ExitStack() as resources:
         pipelines = [resources.enter_context(opened(source, own, progress)) for source, own in parts]
         if len({(pipeline.scale.length_unit, pipeline.scale.time_unit) for pipeline in pipelines}) > 1:
@@ -59,7 +59,7 @@ def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Prog
             warnings += [
                 Notice(warning["code"], f"{name}: {warning['message']}")
                 for warning in (*video_notices(pipeline), *alone["warnings"])
-                if warning["code"] not in ("unidentified", "too_slow", "too_fast", "not_newtonian")
+                if warning["code"] not in ("unidentified", "too_slow", "too_fast", "not_newtonian", "not_thermal")
             ]
             videos.append(
                 {
@@ -90,9 +90,5 @@ def fit_videos(parts: Sequence[tuple[Path | Array, FitSettings]], progress: Prog
     }
     body = describe(model, Outcome(joint.uncertainty, warnings, {"spread": between}), settings, scale, frames)
     head = {"model": model.name, "method": "aiuq", "level": settings.level}
-    return stamped(
-        "joint",
-        head | body | plain({"videos": videos}),
-        [video["input"] for video in videos],
-        settings.record(*RECORDED),
-    )
+    inputs = [video["input"] for video in videos]
+    return JointResult.of(stamped("joint", head | body | plain({"videos": videos}), inputs, settings.record(*RECORDED)))

@@ -3,24 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 
-from aiuq_cli.analyses.fitting import fit_video
-from aiuq_cli.analyses.summary import plain
+from aiuq_cli.analyses.fit import fit_video
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.tails import t_critical
-from aiuq_cli.pipeline.record import Progress, Record, stamped
+from aiuq_cli.pipeline.record import Progress, stamped
 from aiuq_cli.pipeline.stages import opened
-from aiuq_cli.pipeline.store import ENDS
+from aiuq_cli.results.estimate import Estimate
+from aiuq_cli.results.fit import FitResult
+from aiuq_cli.results.part import Record, plain
+from aiuq_cli.results.series import SeriesResult
 from aiuq_cli.settings.fields import FrameRange
 from aiuq_cli.settings.many import Series, SeriesSettings
 from aiuq_cli.settings.schema import RECORDED, FitSettings
+from aiuq_cli.settings.units import TIMES_S
 from aiuq_cli.support.errors import FitError, InputError, UsageError
-from aiuq_cli.support.files import absolute, csv_bytes
+from aiuq_cli.support.files import absolute
+from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.video import open_video
 
 GEL_MODELS = {"logistic": "ou", "superposition": "free"}
+SUPERPOSED_LAGS = 12
+UNKNOWN_WIDTH = 10.0  # of log MSD at a lag whose band is open, so that it has no weight
+KEPT = ("parameters", "msd", "moduli", "warnings", "input")  # of each point's fit
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,15 @@ class Point:
     settings: FitSettings
 
 
-def windows(source: Path | Array, settings: SeriesSettings) -> tuple[list[Point], str]:
-    """Windows that do not overlap, so that their errors are independent, and the unit of their times."""
+@dataclass(frozen=True)
+class Timeline:
+    points: Sequence[Point]
+    unit: str  # of their times
+    given_unit: str = ""  # in which the user wrote them, if that was not seconds
+
+
+def windows(source: Path | Array, settings: SeriesSettings) -> Timeline:
+    """Windows that do not overlap, so that their errors are independent."""
     with open_video(source, settings) as video:
         if video.obstacle:
             raise video.obstacle
@@ -45,20 +59,19 @@ def windows(source: Path | Array, settings: SeriesSettings) -> tuple[list[Point]
         middle = frames.start / frames.step + elapsed[start : start + length].mean()
         own = settings.model_copy(update={"frames": FrameRange(part.start, part[-1] + 1, part.step)})
         points.append(Point(middle * (interval or 1), source, own))
-    return points, "s" if interval else "frame"
+    return Timeline(points, "s" if interval else "frame")
 
 
-def _fit(point: Point, models: Sequence[str]) -> dict[str, Record | str]:
-    """Each model's result, or why there is none."""
-    found: dict[str, Record | str] = {}
+def _fit(point: Point, models: Sequence[str]) -> dict[str, FitResult | str]:
+    """Each model's result, or why there is none. The first is the user's, and the others serve the gel point."""
+    found: dict[str, FitResult | str] = {}
     try:
         with opened(point.source, point.settings) as pipeline:
             for model in models:
                 plainer = {"model": model, "method": "aiuq", "anisotropy": "none", "msd": None, "isf": None}
+                settings = point.settings if model == models[0] else point.settings.model_copy(update=plainer)
                 try:
-                    found[model] = fit_video(
-                        pipeline, point.settings if model == models[0] else point.settings.model_copy(update=plainer)
-                    )
+                    found[model] = fit_video(pipeline, settings)
                 except FitError as error:
                     found[model] = str(error)
     except InputError as error:
@@ -66,124 +79,88 @@ def _fit(point: Point, models: Sequence[str]) -> dict[str, Record | str]:
     return found
 
 
-def _curve(result: Record) -> tuple[Array, Array, Array]:
-    msd = result["msd"]
-    lag, estimate, lower, upper = np.log(np.array([msd[key] for key in ("lag", *ENDS)], float))
-    first, last = np.log(msd["supported"])
-    kept = np.unique(np.searchsorted(lag, np.linspace(first, last, 12) - 1e-9))
-    return (
-        lag[kept],
-        estimate[kept],
-        np.nan_to_num((upper - lower)[kept], nan=10) / (2 * t_critical(result["level"], 31)),
-    )
+def _curve(fit: FitResult) -> tuple[Array, Array, Array]:
+    """log lag, log MSD and its error: that of a normal distribution whose interval is as wide as the fit's."""
+    lag, estimate, lower, upper = np.log([fit.msd.lag, *fit.msd.band])
+    kept = np.unique(np.searchsorted(lag, np.linspace(*np.log(fit.msd.supported), SUPERPOSED_LAGS) - 1e-9))
+    width = np.nan_to_num((upper - lower)[kept], nan=UNKNOWN_WIDTH)
+    return lag[kept], estimate[kept], width / (2 * NormalDist().inv_cdf((1 + fit.level) / 2))
 
 
-def _gel_point(method: str, fits: Sequence[tuple[float, Record]], level: float, unit: str) -> Record:
+def _around(value: float, half_width: float, unit: str = "") -> Estimate:
+    return Estimate.of((value, value - half_width, value + half_width), unit)
+
+
+def _gel_point(
+    method: str, fits: Sequence[tuple[float, FitResult]], level: float, unit: str
+) -> tuple[dict[str, Estimate], Record]:
+    """The parameters of the gel point, and the curves behind it."""
     from aiuq_cli.material import gelation
 
     if method == "logistic":  # a fluid's trap has no end, and its rho is 1
-        rhos = [(time, fit["parameters"]["rho"]) for time, fit in fits]
-        known = [
-            (time, rho["estimate"] if rho["estimate"] is not None else float(bool(rho["lower"])))
-            for time, rho in rhos
-            if any(rho[end] for end in ENDS)
-        ]
-        times, rho = np.array(known).reshape(-1, 2).T
-        found = gelation.logistic_gel_point(times, rho, level)
+        rhos = [(time, fit.parameters["rho"]) for time, fit in fits]
+        known = [(time, bool(rho.lower) if rho.estimate is None else rho.estimate) for time, rho in rhos if any(rho)]
+        times, values = np.array(known, float).reshape(-1, 2).T
+        found = gelation.logistic_gel_point(times, values, level)
     else:
         fits = [(time, fit) for time, fit in fits if len(_curve(fit)[0]) > 1]
         curves = [_curve(fit) for _, fit in fits]
         found = gelation.superposition_gel_point(np.array([time for time, _ in fits]), curves, level)
         found.details["curves"] = [{"lag": np.exp(lag), "msd": np.exp(msd)} for lag, msd, _ in curves]
-    return {
-        "estimate": found.time,
-        "lower": found.time - found.half_width,
-        "upper": found.time + found.half_width,
-        "unit": unit,
-        **found.details,
-    }
+    when = _around(found.time, found.half_width, unit)
+    exponent = {"critical_exponent": _around(*found.exponent)} if found.exponent else {}
+    return {f"gel_time_{method}": when} | exponent, when._asdict() | found.details
 
 
-def run_series(points: Sequence[Point], unit: str, settings: SeriesSettings, progress: Progress) -> Record:
+def _row(point: Point, fit: FitResult | str) -> Record:
+    path = str(absolute(point.source)) if isinstance(point.source, Path) else None
+    row = {"time": point.time, "path": path, "settings": point.settings.record(*RECORDED)}
+    if isinstance(fit, str):
+        return row | {"status": "failed", "message": fit, "parameters": {}, "warnings": []}
+    return row | {"status": "ok", "message": ""} | {key: fit[key] for key in KEPT if key in fit}
+
+
+def run(timeline: Timeline, settings: SeriesSettings, progress: Progress) -> SeriesResult:
     methods = [method for method in GEL_MODELS if settings.gel in (method, "both")]
     models = list(dict.fromkeys([settings.model, *(GEL_MODELS[method] for method in methods)]))
-    points, fits, rows = sorted(points, key=lambda point: point.time), list[dict[str, Record | str]](), list[Record]()
+    points, fits = sorted(timeline.points, key=lambda point: point.time), list[dict[str, FitResult | str]]()
     for point in points:
         progress("series", len(fits) / len(points))
         fits.append(_fit(point, models))
-        own, path = fits[-1][settings.model], str(absolute(point.source)) if isinstance(point.source, Path) else None
-        row: Record = {"time": point.time, "path": path, "settings": point.settings.record(*RECORDED)}
-        if isinstance(own, str):
-            rows.append(row | {"status": "failed", "message": own, "parameters": {}, "warnings": []})
-        else:
-            rows.append(
-                row
-                | {"status": "ok", "message": ""}
-                | {key: own[key] for key in ("parameters", "msd", "warnings", "input")}
-            )
-    fitted = [row for row in rows if row["status"] == "ok"]
-    if not fitted:
-        raise FitError(f"No point of the series could be fitted. {rows[0]['message']}")
-    if len({(row["msd"]["unit"], row["msd"]["lag_unit"]) for row in fitted}) > 1:
+
+    def succeeded(model: str) -> list[tuple[float, FitResult]]:
+        pairs = zip(points, fits, strict=True)
+        return [(point.time, fit) for point, by_model in pairs if not isinstance(fit := by_model[model], str)]
+
+    if not (fitted := succeeded(settings.model)):
+        raise FitError(f"No point of the series could be fitted. {fits[0][settings.model]}")
+    if len({(fit.msd.unit, fit.msd.lag_unit) for _, fit in fitted}) > 1:
         raise UsageError("Some of these videos have a calibration and some do not. Give each its own.")
-    gel, warnings = {}, []
-    if failed := len(rows) - len(fitted):
-        warnings.append(
-            {
-                "code": "points_failed",
-                "message": f"{failed} of the {len(rows)} points could not be fitted; series.csv says why.",
-            }
-        )
+    parameters, gel, warnings = dict[str, Estimate](), dict[str, Record](), list[Notice]()
+    if failed := len(points) - len(fitted):
+        message = f"{failed} of the {len(points)} points could not be fitted; series.csv says why."
+        warnings.append(Notice("points_failed", message))
     for method in methods:
-        usable = [
-            (point.time, fit)
-            for point, by_model in zip(points, fits, strict=True)
-            if isinstance(fit := by_model[GEL_MODELS[method]], dict)
-        ]
         try:
-            gel[method] = _gel_point(method, usable, settings.level, unit)
+            found, gel[method] = _gel_point(method, succeeded(GEL_MODELS[method]), settings.level, timeline.unit)
+            parameters |= found
         except FitError as error:
-            warnings.append({"code": "no_gel_point", "message": f"By {method}: {error}"})
-    parameters = {f"gel_time_{method}": {key: found[key] for key in (*ENDS, "unit")} for method, found in gel.items()}
+            warnings.append(Notice("no_gel_point", f"--gel {method} found no gel point. {error}"))
+    rows = [_row(point, by_model[settings.model]) for point, by_model in zip(points, fits, strict=True)]
     body = {
         "model": settings.model,
         "level": settings.level,
         "parameters": parameters,
-        "time_unit": unit,
+        "time_unit": timeline.unit,
+        "given_time_unit": timeline.given_unit,
         "points": rows,
         "gel": gel,
         "warnings": warnings,
     }
-    inputs = list({row["path"]: row.get("input", {"path": row["path"]}) for row in rows}.values())
-    record = settings.record(*RECORDED, Series) | {
-        "sheet": None,
-        "times": None if settings.window else [f"{point.time:.12g}s" for point in points],
-    }
-    return stamped(
-        "series",
-        plain(body),
-        inputs if settings.window else [row.get("input", {"path": row["path"]}) for row in rows],
-        record,
+    inputs = [row.get("input", {"path": row["path"]}) for row in rows]
+    unit = timeline.given_unit or "s"
+    times = None if settings.window else [f"{point.time / TIMES_S[unit]:.15g}{unit}" for point in points]
+    recorded = settings.record(*RECORDED, Series) | {"sheet": None, "times": times}
+    return SeriesResult.of(
+        stamped("series", plain(body), [max(inputs, key=len)] if settings.window else inputs, recorded)
     )
-
-
-def series_csv(result: Record) -> bytes:
-    units = {name: entry["unit"] for row in result["points"] for name, entry in row["parameters"].items()}
-    header = [
-        f"time_{result['time_unit']}",
-        "status",
-        *(name + end for name in units for end in ("", "_lower", "_upper", "_unit")),
-    ]
-    rows = (
-        [
-            row["time"],
-            row["status"],
-            *(row["parameters"].get(name, {}).get(key) for name in units for key in (*ENDS, "unit")),
-            " ".join(warning["code"] for warning in row["warnings"]),
-            row["message"],
-            row["path"],
-            row["settings"]["frames"],
-        ]
-        for row in result["points"]
-    )
-    return csv_bytes([*header, "warnings", "message", "path", "frames"], rows)

@@ -9,20 +9,15 @@ from typing import Annotated
 import typer
 
 from aiuq_cli import __version__
+from aiuq_cli.analyses.registry import ANALYSES
 from aiuq_cli.report.text import printable
 from aiuq_cli.support.errors import AiuqError
 
 COMMANDS = {
-    "fit": "Estimate how the particles in a video move, with intervals.",
+    **ANALYSES,
     "run": "Run a YAML config, or rerun a stored result.",
     "simulate": "Write a synthetic video, with its truth beside it.",
     "info": "Show a video's axes, its calibration and where that came from.",
-    "compare": "Rank the models on one video.",
-    "ddm": "Export the classical structure function, ISF and rates.",
-    "series": "Follow the parameters over time, and find the gel point.",
-    "sample": "Sample the posterior of a model of a video.",
-    "calibrate": "Fit a formula, an ODE system or a Python function to a table.",
-    "decompose": "Find latent factors, oscillations and forecasts in a video or a table.",
     "batch": "Fit many videos into one summary.csv.",
     "report": "Write a stored result as one HTML page.",
     "cache": "List, verify or prune the cache.",

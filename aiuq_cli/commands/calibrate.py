@@ -13,9 +13,4 @@ def command(
     call: Call[CalibrateSettings],
 ) -> None:
     """For example: aiuq calibrate growth.csv --model 'a*x/(b+x)' --y y --start a=0.1 --start b=50"""
-    from aiuq_cli.analyses.calibrating import calibrate_table
-
-    settings = call.settings
-    with call.progress() as progress:
-        result, files = calibrate_table(table, settings, progress)
-    call.deliver(result, table, settings, files)
+    call.run("calibrate", table)

@@ -13,9 +13,4 @@ def command(
     call: Call[DecomposeSettings],
 ) -> None:
     """dmd finds frequencies and decay rates, and gppca finds smooth factors. Both write decomposition.h5."""
-    from aiuq_cli.analyses.decomposing import decompose_data
-
-    settings = call.settings
-    with call.progress() as progress:
-        result, files = decompose_data(data, settings, progress)
-    call.deliver(result, data, settings, files)
+    call.run("decompose", data)

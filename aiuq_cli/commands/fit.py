@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,25 +9,13 @@ from aiuq_cli.settings.schema import FitSettings
 
 
 def fit_one(video: Path, call: Call[Any], expected_digest: str | None = None) -> None:
-    from aiuq_cli.analyses.fitting import fit_video
-    from aiuq_cli.pipeline.stages import opened
-
-    settings = call.settle(FitSettings)
-    with call.progress() as progress, opened(video, settings, progress) as pipeline:
-        result = fit_video(pipeline, settings)
-    if expected_digest not in (None, pipeline.digest):
-        result["warnings"].append(
-            {"code": "input_changed", "message": "The video is not the one that the record was made from."}
-        )
-    call.deliver(result, video, settings)
+    """For commands/run.py, until it calls `command`."""
+    replace(call, schema=FitSettings, digests=[expected_digest] if expected_digest else ()).run("fit", video)
 
 
 def fit_jointly(parts: list[tuple[Path, FitSettings]], call: Call[Any]) -> None:
-    from aiuq_cli.analyses.joint import fit_videos
-
-    with call.progress() as progress:
-        result = fit_videos(parts, progress)
-    call.deliver(result, *parts[0])
+    """For commands/run.py, until it calls `command`."""
+    replace(call, schema=FitSettings).run_jointly([path for path, _ in parts])
 
 
 @with_settings(FitSettings)
@@ -38,6 +27,6 @@ def command(
 ) -> None:
     """Several videos are fitted jointly, as recordings of one sample."""
     if len(videos) == 1:
-        fit_one(videos[0], call)
-        return
-    fit_jointly([(video, call.settings) for video in videos], call)
+        call.run("fit", videos[0])
+    else:
+        call.run_jointly(videos)

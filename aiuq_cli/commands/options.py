@@ -2,46 +2,35 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, get_origin, get_type_hints
 
 import typer
 
+from aiuq_cli.commands.request import Request
 from aiuq_cli.settings.base import Settings
-from aiuq_cli.settings.config import Entries, from_options, read_config, settle
-from aiuq_cli.settings.keys import ANALYSIS_KEYS
+from aiuq_cli.settings.config import from_options, read_config
 from aiuq_cli.settings.schema import Output
+from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.files import json_bytes
+
+if TYPE_CHECKING:
+    from aiuq_cli.results.result import Result
 
 type Record = dict[str, Any]
 VideoPath = Annotated[Path, typer.Argument(metavar="VIDEO", help="A video file, a folder of frames, or a quoted glob.")]
 
 
 @dataclass(frozen=True)
-class Call[Schema: Settings]:
-    """What the user asked for, and how to answer."""
+class Call[Schema: Settings](Request[Schema]):
+    """A request from the command line, which is answered there."""
 
-    schema: type[Schema]
-    config: Entries
-    options: Entries
-    json: bool
-    quiet: bool
-    members: Sequence[Entries] = ()  # each input's own settings, from a stored result
-
-    @property
-    def entries(self) -> Entries:
-        return self.config | self.options
-
-    @property
-    def settings(self) -> Schema:
-        return self.settle(self.schema)
-
-    def settle[Other: Settings](self, schema: type[Other]) -> Other:
-        return settle(schema, self.entries, ANALYSIS_KEYS if schema.shares_configs else ("input", "command"))
+    json: bool = False
+    quiet: bool = False
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[str, float], None]]:
@@ -63,12 +52,15 @@ class Call[Schema: Settings]:
         elif not self.quiet:
             print("\n".join(lines))
 
-    def deliver(self, result: Record, source: Path, settings: Output, files: Mapping[str, bytes] | None = None) -> None:
-        from aiuq_cli.report.publishing import publish
+    def stores(self, settings: Output) -> bool:
+        return True
+
+    def deliver(self, result: Result, source: object, settings: Output) -> Result:
         from aiuq_cli.report.terminal import result_lines
 
-        stored = publish(result, source, settings, files)
-        self.show(stored, result_lines(stored))
+        stored = super().deliver(result, source, settings)
+        self.show(stored.record, result_lines(stored))
+        return stored
 
 
 def _parameter(name: str, kind: Any, metavar: str | None, text: str | None) -> inspect.Parameter:
@@ -76,17 +68,30 @@ def _parameter(name: str, kind: Any, metavar: str | None, text: str | None) -> i
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)
 
 
+def _is_repeatable(schema: type[Settings], name: str) -> bool:
+    return name in schema.model_fields and get_origin(schema.model_fields[name].annotation) in (dict, list)
+
+
 def _options(schema: type[Settings], config: bool) -> Iterator[inspect.Parameter]:
+    """Every option that takes a value collects a list, so that `_single` sees one that was given twice."""
     for name, field in schema.model_fields.items():
         if field.description:
-            kind = list[str] if get_origin(field.annotation) in (dict, list) else str if field.title else bool
-            stated = kind is str and field.default not in (None, ()) and not field.is_required()
+            stated = field.title and field.default not in (None, (), {}, []) and not field.is_required()
             text = f"{field.description.removesuffix('.')} (default: {field.default})." if stated else field.description
-            yield _parameter(name, kind, field.title, text)
+            yield _parameter(name, list[str] if field.title else bool, field.title, text)
     if config:
-        yield _parameter("config", Path, "FILE", "A YAML file of settings; options override it.")
+        yield _parameter("config", list[str], "FILE", "A YAML file of settings; options override it.")
     yield _parameter("json", bool, None, "Print the result as JSON.")
     yield _parameter("quiet", bool, None, "Print nothing on success.")
+
+
+def _single(name: str, given: list[str] | bool) -> str | bool:
+    if isinstance(given, bool):
+        return given
+    first, *others = dict.fromkeys(given)
+    if others:
+        raise UsageError(f"--{name.replace('_', '-')} is given twice, as {first} and as {others[0]}. Give it once.")
+    return first
 
 
 def with_settings(schema: type[Settings], config: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -101,12 +106,15 @@ def with_settings(schema: type[Settings], config: bool = True) -> Callable[[Call
         ]
 
         @wraps(command)
-        def run(*, json: bool | None, quiet: bool | None, config: Path | None = None, **values: Any) -> None:
+        def run(*, json: bool | None, quiet: bool | None, **values: Any) -> None:
             arguments = {parameter.name: values.pop(parameter.name) for parameter in own}
-            options = from_options({name: value or None for name, value in values.items()})
-            command(
-                **arguments, call=Call(schema, read_config(config) if config else {}, options, bool(json), bool(quiet))
-            )
+            given = {
+                name: value if _is_repeatable(schema, name) else _single(name, value) or None
+                for name, value in values.items()
+                if value
+            }
+            entries = read_config(Path(str(file))) if (file := given.pop("config", None)) else {}
+            command(**arguments, call=Call(schema, entries, from_options(given), json=bool(json), quiet=bool(quiet)))
 
         parameters = [*own, *_options(schema, config)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -6,7 +6,6 @@ import typer
 from aiuq_cli.commands.options import Call, with_settings
 from aiuq_cli.report.text import printable
 from aiuq_cli.settings.schema import ReportSettings
-from aiuq_cli.support.errors import InputError
 
 
 @with_settings(ReportSettings, config=False)
@@ -18,9 +17,5 @@ def command(
     from aiuq_cli.pipeline.store import load_result
     from aiuq_cli.report.page import write_report
 
-    settings, record = call.settings, load_result(result)
-    try:
-        page = write_report(record, settings.figures, settings.out)
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{result} is incomplete or was edited ({type(error).__name__}: {error}).") from error
+    page = write_report(load_result(result), call.settings, call.settings.out)
     call.show({"report": str(page)}, [f"Wrote {printable(page)}"])

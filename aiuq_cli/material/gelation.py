@@ -23,6 +23,7 @@ class GelPoint:
     time: float
     half_width: float
     details: dict[str, object]
+    exponent: tuple[float, float] | None = None  # the critical one, and the half-width of its interval
 
 
 def _scaled(times: Array) -> Array:
@@ -57,7 +58,7 @@ def logistic_gel_point(times: Array, rho: Array, level: float) -> GelPoint:
     half, explained = t_critical(level, dof) * np.sqrt(variance), 1 - 2 * best.cost / (len(t) * rho.var() + 1e-300)
     if explained < 0.9 or not half < min(best.x[2], 1 - best.x[2]):
         raise FitError(
-            "rho shows no step within the series, so there is no gel point. Record both before and after it."
+            "The motion does not change from free to trapped within the series. Record both before and after it sets."
         )
     grid = np.linspace(0, 1, 100)
     curve = {"time": times.min() + np.ptp(times) * grid, "rho": _richards(best.x, grid)}
@@ -87,7 +88,7 @@ def _superposed(x: Array, t: Array, curves: Sequence[Curve]) -> tuple[float, flo
 
 
 def superposition_gel_point(times: Array, curves: Sequence[Curve], level: float) -> GelPoint:
-    """Where the shift factors of time-cure superposition diverge. The error is the jackknife's, over the curves."""
+    """Where the shift factors of time-cure superposition diverge. The errors are the jackknife's, over the curves."""
     t = _scaled(times)
 
     def best(kept: Array, starts: Sequence[Array]) -> Array:
@@ -108,8 +109,15 @@ def superposition_gel_point(times: Array, curves: Sequence[Curve], level: float)
     x = best(every, [np.array([gel, y]) for gel in candidates for y in (0.7, 1.5, 3.0)])
     misfit, z = _superposed(x, t, curves)
     nearby = [np.array([gel, x[1]]) for gel in (x[0], *candidates[np.argsort(np.abs(candidates - x[0]))[:4]])]
-    left_out = np.array([best(np.delete(every, place), nearby)[0] for place in every])
-    half = t_critical(level, len(t) - 1) * np.sqrt(len(t) - 1) * left_out.std()
+
+    def without(place: int) -> tuple[float, float]:
+        """The gel time and the critical exponent, with one curve left out."""
+        kept = np.delete(every, place)
+        found = best(kept, nearby)
+        return found[0], _superposed(found, t[kept], [curves[one] for one in kept])[1] / found[1]
+
+    left_out = np.array([without(place) for place in range(len(t))])
+    half, exponent_half = t_critical(level, len(t) - 1) * np.sqrt(len(t) - 1) * left_out.std(axis=0)
     slopes = np.array([np.polyfit(lag, msd, 1, w=1 / np.hypot(error, 0.02))[0] for lag, msd, error in curves])[
         np.argsort(t)
     ]
@@ -123,4 +131,4 @@ def superposition_gel_point(times: Array, curves: Sequence[Curve], level: float)
         )
     distance = np.abs(t - x[0]) + 1e-3
     details = {"times": times, "lag_shift": distance ** x[1], "msd_shift": distance**z, "critical_exponent": z / x[1]}
-    return GelPoint(times.min() + np.ptp(times) * x[0], np.ptp(times) * half, details)
+    return GelPoint(times.min() + np.ptp(times) * x[0], np.ptp(times) * half, details, (z / x[1], exponent_half))

@@ -37,3 +37,8 @@ def complex_modulus(log_msd: Array, exponent: Array, temperature_k: float, radiu
     """G' + i G''."""
     log_gamma = np.array([math.lgamma(1 + value) for value in exponent.clip(-0.5, 3)])
     return np.exp(-log_compliance(log_msd, temperature_k, radius_m) - log_gamma + 0.5j * np.pi * exponent)
+
+
+def log_stiffness(log_plateau: Array, temperature_k: float, dimensions: int) -> Array:
+    """Of a harmonic trap. By equipartition ⟨x²⟩ = k T / κ along each axis, and the MSD levels off at twice that."""
+    return math.log(2 * dimensions * BOLTZMANN_J_PER_K * temperature_k) - log_plateau

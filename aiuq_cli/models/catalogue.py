@@ -2,6 +2,9 @@
 
 A model whose particles differ says how in `particles`, which maps even quantiles, shaped (3, particle), to
 traits: `sigma2` of each, and perhaps `velocity` (x + iy) and `axial_time`.
+
+A model of the ISF says in `thermal` which MSD gives a viscosity or a radius. `stretched` has none, because its mean D
+is infinite, and `swimmers` has none, because they stir the particles that only diffuse.
 """
 
 import math
@@ -89,7 +92,7 @@ _RHO = Derived("rho", "tau", lambda tau, interval, _: math.exp(-interval / tau) 
 _ALL = (
     Model("bm", "Brownian motion", (_RATE,), _brownian, (_diffusion(),)),
     Model("fbm", "fractional Brownian motion", (_SIGMA2, _ALPHA), _power_law),
-    Model("ou", "motion in a harmonic trap", (Parameter("plateau", AREA), _TAU), _confined, (_RHO,)),
+    Model("ou", "motion in a harmonic trap", (Parameter("plateau", AREA), _TAU), _confined, (_RHO,), trap="plateau"),
     Model(
         "ou_fbm",
         "a harmonic trap plus fractional Brownian motion",
@@ -120,6 +123,10 @@ _ALL = (
         lambda t, sigma2_fast, sigma2_slow, fast_share: (fast_share * sigma2_fast + (1 - fast_share) * sigma2_slow) * t,
         (_diffusion("D_fast", "sigma2_fast"), _diffusion("D_slow", "sigma2_slow")),
         isf=_two_populations_isf,
+        thermal={
+            "_fast": lambda t, sigma2_fast, **_: sigma2_fast * t,
+            "_slow": lambda t, sigma2_slow, **_: sigma2_slow * t,
+        },
         particles=lambda u, sigma2_fast, sigma2_slow, fast_share: {
             "sigma2": np.where(u[0] < fast_share, sigma2_fast, sigma2_slow)
         },
@@ -138,6 +145,7 @@ _ALL = (
         isf=lambda q, t, sigma2, polydispersity: np.exp(
             np.log(1 + q**2 / 4 * (polydispersity**2 * sigma2 * t)) / -(polydispersity**2)
         ),
+        thermal={"": _brownian},  # the mean D, which gives the z-average radius of light scattering
         particles=lambda u, sigma2, polydispersity: {"sigma2": sigma2 * _gamma_quantiles(u[0], polydispersity)},
     ),
     Model(
@@ -148,6 +156,7 @@ _ALL = (
         (_diffusion(),),
         isf=lambda q, t, sigma2, arrested_share: arrested_share + (1 - arrested_share) * _brownian_isf(q, t, sigma2),
         particles=lambda u, sigma2, arrested_share: {"sigma2": np.where(u[0] < arrested_share, 0, sigma2)},
+        thermal={"": _brownian},  # of the particles that move
         needs_no_background=True,
     ),
     Model(
@@ -184,6 +193,7 @@ _ALL = (
         _brownian,
         (_diffusion(),),
         isf=lambda q, t, sigma2, axial_time: _brownian_isf(q, t, sigma2) / np.sqrt(1 + t / axial_time),
+        thermal={"": _brownian},
         particles=lambda u, sigma2, axial_time: {"sigma2": sigma2, "axial_time": axial_time},
     ),
 )

@@ -83,6 +83,8 @@ class Model:
     roughness: Array | None = None  # a prior precision of the fitted parameters, which are then not reported
     flows: bool = False  # the velocity of the sample is a result, not a fault
     needs_no_background: bool = False
+    thermal: Mapping[str, Callable[..., Any]] | None = None  # see `thermal_msds`
+    trap: str | None = None  # the parameter at which the MSD of a harmonic trap levels off
     smooth: bool = True  # f varies slowly with the logarithm of the lag, so it may be interpolated at long ones
 
     @property
@@ -93,6 +95,14 @@ class Model:
     def reported(self) -> slice:
         """The parameters that a result states. Of a free curve, that is only its angle if it has one."""
         return slice(0 if self.roughness is None else len(self.parameters) - ("angle" in self.names), None)
+
+    @property
+    def thermal_msds(self) -> Mapping[str, Callable[..., Any]]:
+        """The MSDs to which the Stokes–Einstein relation applies, by the suffix of the quantities that they give.
+
+        For a model of the MSD that is the MSD itself. A model of the ISF must name them in `thermal`, or has none.
+        """
+        return self.thermal or ({} if self.isf else {"": self.formula})
 
     @property
     def scaling(self) -> Array:

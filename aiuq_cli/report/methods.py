@@ -1,10 +1,11 @@
 """A paragraph for a paper's methods section, from a stored result."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.report.text import pretty
+from aiuq_cli.results.fit import FitResult, Rings
+from aiuq_cli.results.result import Recording, Result
 
 CITATION = "Gu, He, Liu and Luo, arXiv:2309.02468"
 METHODS = {
@@ -24,55 +25,55 @@ INTERVALS = {
 }
 
 
-def _sentences(result: dict[str, Any]) -> Iterator[str]:
-    settings, video, rings = result["settings"], result["video"], result["rings"]
-    scales = [
-        f"{video[key]:.4g} {unit}"
-        for key, unit in (("pixel_size_um", "µm a pixel"), ("frame_interval_s", "s a frame"))
-        if video[key]
-    ]
-    size = ", ".join([f"{video['frames']} frames of {video['width']} × {video['height']} pixels", *scales])
-    yield f"The video ({size}) was analysed with aiuq {result['versions']['aiuq']}."
-    model = (
-        MODELS[result["model"]].summary
-        if result["model"] in MODELS
-        else settings["msd"] or settings["isf"] or "an MSD of no assumed form"
-    )
-    method, (low, high) = settings["method"], rings["q_range"]
+def _recording(video: Recording) -> str:
+    scales = ((video.pixel_size_um, "µm a pixel"), (video.frame_interval_s, "s a frame"))
+    known = [f"{value:.4g} {unit}" for value, unit in scales if value]
+    return ", ".join([f"{video.frames} frames of {video.width} × {video.height} pixels", *known])
+
+
+def _corrections(result: FitResult) -> Iterator[str]:
+    """Each term has its own sentence. A result from an earlier release has no terms, and says this much."""
+    yield from (term.description for term in result.terms)
+    if result.terms or not (exposure := result.exposure):
+        return
+    static = result.settings["background"] == "static"
+    yield "A static background was removed by differencing frames." if static else "No background was removed."
+    value = "fitted" if exposure.fitted else f"set to {exposure.estimate:.3g} {exposure.unit}"
+    yield f"Motion blur was modelled, with the exposure {value}."
+    if exposure.limit is not None:
+        yield f"The roundness of the particles' images limited it to {exposure.limit:.2g} {exposure.unit}."
+    if any(notice.code == "vibration" for notice in result.notices):
+        yield "The unsteady motion of the sample as a whole was measured and taken out of the MSD."
+    elif result.drift and result.drift.removed:
+        yield "A uniform drift was measured and removed."
+
+
+def _material(result: Result) -> Iterator[str]:
+    radius, viscosity, temperature = (result.settings[key] for key in ("radius", "viscosity", "temperature"))
+    if any(notice.code == "not_thermal" for notice in result.notices):
+        return
+    if radius or viscosity:
+        known = f"a particle radius of {radius}" if radius else f"the viscosity {viscosity}"
+        relation = "the generalised Stokes–Einstein relation"
+        yield pretty(f"Material properties follow from {relation}, with {known} at {temperature}.")
+    elif temperature:
+        yield f"The stiffness of the trap follows from the plateau of the MSD by equipartition, at {temperature}."
+
+
+def _fit_sentences(result: FitResult, video: Recording, rings: Rings) -> Iterator[str]:
+    settings, method, (low, high) = result.settings, result.settings["method"], rings.q_range
+    yield f"The video ({_recording(video)}) was analysed with aiuq {result.versions['aiuq']}."
     source = f" (AIUQ; {CITATION})" * (not method.startswith("ddm"))
-    yield (
-        f"{METHODS[method]}{source}, over {rings['used']} rings from q = {low:.3g} to {high:.3g}"
-        f" {pretty(rings['q_unit'])}."
-    )
+    yield f"{METHODS[method]}{source}, for wavevectors q from {low:.3g} to {high:.3g} {pretty(rings.q_unit)}."
+    own = settings["msd"] or settings["isf"] or "an MSD of no assumed form"
+    model = MODELS[result.model].summary if result.model in MODELS else own
     yield f"The model was {model}{', along two axes' * (settings['anisotropy'] != 'none')}."
-    if method == "aiuq":
-        exposure = result["exposure"]
-        yield (
-            "A static background was removed by differencing frames."
-            if settings["background"] == "static"
-            else "The image was taken to have no static background."
-        )
-        yield "Motion blur was modelled, with the exposure " + (
-            "fitted." if exposure["fitted"] else f"set to {exposure['estimate']:.3g} {exposure['unit']}."
-        )
-        if "limit" in exposure:
-            yield "The roundness of the particles' images limited it to {limit:.2g} {unit}.".format(**exposure)
-        if result["drift"]["removed"]:
-            yield "A uniform drift was measured and removed."
-        if any(warning["code"] == "vibration" for warning in result["warnings"]):
-            yield "The unsteady motion of the sample as a whole was measured and taken out of the MSD."
-    if settings["temperature"]:
-        known = (
-            f"a particle radius of {settings['radius']}"
-            if settings["radius"]
-            else f"the viscosity {settings['viscosity']}"
-        )
-        yield pretty(
-            f"Material properties follow from the generalised Stokes–Einstein relation, with {known} at"
-            f" {settings['temperature']}."
-        )
-    yield f"The {100 * result['level']:g} % intervals {INTERVALS[result['method']].format(**settings)}."
+    yield from _corrections(result)
+    yield from _material(result)
+    yield f"The {100 * result.level:g} % intervals {INTERVALS[result.method].format(**settings)}."
 
 
-def methods_paragraph(result: dict[str, Any]) -> str | None:
-    return " ".join(_sentences(result)) if result["command"] in ("fit", "sample") else None
+def methods_paragraph(result: Result) -> str | None:
+    if isinstance(result, FitResult) and result.video and result.rings:
+        return " ".join(_fit_sentences(result, result.video, result.rings))
+    return None

@@ -1,25 +1,21 @@
-"""One HTML page that needs no other file and runs no script. All text goes through `_tag`, which escapes it."""
+"""One HTML page that needs no other file and runs no script, and the figures as files."""
 
 import base64
-import html
-import io
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-import matplotlib
-
-from aiuq_cli.report.drawing import STYLE, Drawn
-from aiuq_cli.report.figures import DRAWERS
+from aiuq_cli.report.drawing import Chart
+from aiuq_cli.report.figures import figures_of
+from aiuq_cli.report.markup import Markup, grid, heading_lines, remarks, table_markup, tag
 from aiuq_cli.report.methods import methods_paragraph
-from aiuq_cli.report.terminal import fit_facts, model_line, tables, video_line
-from aiuq_cli.report.text import pretty, printable, rounded
-from aiuq_cli.support.files import write_file
+from aiuq_cli.results.fit import FitResult
+from aiuq_cli.results.result import Result, typed
+from aiuq_cli.settings.schema import Figures
+from aiuq_cli.support.files import require_ours, write_file
 
-type Record = dict[str, Any]
+MARK = "Made by aiuq"  # by which a page is known to be ours to replace
+LEADING_ROWS = 30  # a longer table comes after the figures
 
 CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2329; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; }
@@ -36,97 +32,52 @@ img { width: 100%; }
 """
 
 
-class _Markup(str):
-    """Text that is HTML already."""
+def _figure(chart: Chart) -> Markup:
+    source = "data:image/svg+xml;base64," + base64.b64encode(chart.rendered("svg", editable=False, dpi=200)).decode()
+    return tag("figure", tag("img", src=source, alt=chart.caption), tag("figcaption", chart.caption))
 
 
-def _tag(name: str, /, *children: object, **attributes: str) -> _Markup:
-    inner = "".join(child if isinstance(child, _Markup) else html.escape(printable(child)) for child in children)
-    listed = "".join(f' {key.rstrip("_")}="{html.escape(value)}"' for key, value in attributes.items())
-    return _Markup(f"<{name}{listed}>" + f"{inner}</{name}>\n" * (name not in ("img", "meta")))
+def _what_was_done(result: FitResult) -> Iterator[Markup]:
+    """The effects that the fit includes, and each choice that it made by itself."""
+    for title, table in (("What was fitted", result.terms_table()), ("What was tested", result.decisions_table())):
+        if table.length:
+            yield from (tag("h2", title), table_markup(table, result.level))
 
 
-def _table(rows: Sequence[Sequence[object]]) -> _Markup:
-    cells = (_tag("tr", *(_tag("td" if number else "th", cell) for cell in row)) for number, row in enumerate(rows))
-    return _tag("div", _tag("table", *cells), class_="scroll")
-
-
-def _image(drawn: Drawn, format: str) -> bytes:
-    content = io.BytesIO()
-    drawn.figure.savefig(content, format=format, dpi=200)
-    return content.getvalue()
-
-
-def _batch_rows(result: Record) -> Iterator[list[object]]:
-    yield ["", "video", "model", "estimates", "notes"]
-    for number, row in enumerate(result["rows"], 1):
-        page = PurePath(row.get("result", ""), "report.html")
-        linked = "result" in row and Path(result["folder"], page).is_file()
-        name = (
-            _tag("a", row["video"], href="./" + quote(page.as_posix(), errors="surrogateescape"))
-            if linked
-            else row["video"]
-        )
-        lines = (
-            _tag("div", "{} {} ({} to {}) {}".format(key, *rounded(entry), pretty(entry["unit"])))
-            for key, entry in row.get("parameters", {}).items()
-        )
-        note = (
-            _tag("div", f"{row['status']}: {row['message']}", class_="warning")
-            if row["message"]
-            else " ".join(row["warnings"])
-        )
-        yield [number, name, row["model"], _tag("div", *lines), note]
-
-
-def _sections(result: Record, figures: Sequence[Drawn], title: str) -> Iterator[_Markup]:
-    yield _tag("h1", title)
-    if "counts" in result:
-        yield _tag(
-            "p",
-            "{ok} fits succeeded, {failed} failed and {waiting} are waiting.".format(**result["counts"]),
-            class_="quiet",
-        )
-    for line in (model_line(result), "video" in result and pretty(video_line(result["video"]))):
-        if line:
-            yield _tag("p", line, class_="quiet")
-    for rows in tables(result):
-        yield _table([[*row[:-1], pretty(row[-1])] if rows[0][-1] == "unit" else row for row in rows])
-    yield from (
-        _tag("p", _tag("b", f"{warning['code']}: "), warning["message"], class_="warning")
-        for warning in result["warnings"]
-    )
-    yield from (_tag("p", fact, class_="quiet") for fact in fit_facts(result))
-    yield _tag("h2", "Figures")
-    sources = ("data:image/svg+xml;base64," + base64.b64encode(_image(drawn, "svg")).decode() for drawn in figures)
-    items = (
-        _tag("figure", _tag("img", src=source, alt=drawn.caption), _tag("figcaption", drawn.caption))
-        for drawn, source in zip(figures, sources, strict=True)
-    )
-    yield _tag("div", *items, class_="figures")
-    if "rows" in result:
-        yield from (_tag("h2", "Videos"), _table(list(_batch_rows(result))))
+def _sections(result: Result, figures: Mapping[str, Chart], folder: Path) -> Iterator[Markup]:
+    tables = [table for table in result.tables() if table.shown]
+    yield tag("h1", result.title)
+    yield from heading_lines(result)
+    yield from (table_markup(table, result.level, folder) for table in tables if table.length <= LEADING_ROWS)
+    yield from remarks(result)
+    if figures:
+        yield from (tag("h2", "Figures"), tag("div", *map(_figure, figures.values()), class_="figures"))
+    for table in tables:
+        if table.length > LEADING_ROWS:
+            yield from (tag("h2", table.name.capitalize()), table_markup(table, result.level, folder))
+    if isinstance(result, FitResult):
+        yield from _what_was_done(result)
     if paragraph := methods_paragraph(result):
-        yield from (_tag("h2", "For a methods section"), _tag("p", paragraph))
-    if settings := [(name, value) for name, value in result["settings"].items() if value not in (None, {})]:
-        yield from (_tag("h2", "Settings"), _table([("setting", "value"), *settings]))
-    yield _tag("p", f"Made by aiuq {result['versions']['aiuq']} at {result['created']}.", class_="quiet")
+        yield from (tag("h2", "For a methods section"), tag("p", paragraph))
+    if settings := [(name, value) for name, value in result.settings.items() if value not in (None, {}, [])]:
+        yield from (tag("h2", "Settings"), grid([("setting", "value"), *settings]))
+    yield tag("p", f"{MARK} {result.versions['aiuq']} at {result.created}.", class_="quiet")
 
 
-def write_report(result: Record, formats: Sequence[str] = (), out: Path | None = None) -> Path:
-    """Write the page, and each figure in each of `formats`, beside the result or in `out`."""
-    folder, source = out or Path(result["folder"]), result["input"]
-    title = PurePath(source["path"] or "array").name if isinstance(source, dict) else f"aiuq {result['command']}"
+def write_report(stored: Mapping[str, Any], settings: Figures | None = None, out: Path | None = None) -> Path:
+    """Write the page beside a stored result or in `out`, and each figure and its numbers if `settings` ask for them."""
+    result, settings = typed(stored), settings or Figures()
+    folder = out or Path(result.folder or "")
+    path = folder / ("index.html" if result.command == "batch" else "report.html")
+    require_ours(path, MARK.encode())
     folder.mkdir(parents=True, exist_ok=True)
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
-        figures = [drawn for draw in DRAWERS for drawn in draw(result)]
-        for drawn in figures:
-            for format in formats:
-                write_file(folder / f"{re.sub(r'[^A-Za-z0-9_+-]', '-', drawn.name)}.{format}", _image(drawn, format))
-        body = _tag("body", *_sections(result, figures, title))
-    viewport = _tag("meta", name="viewport", content="width=device-width")
-    head = _tag("head", _tag("meta", charset="utf-8"), viewport, _tag("title", title), _tag("style", _Markup(CSS)))
-    path = folder / ("index.html" if result["command"] == "batch" else "report.html")
-    write_file(path, ("<!doctype html>\n" + _tag("html", head, body, lang="en")).encode())
+    figures = figures_of(result, settings)
+    for name, chart in figures.items() if settings.figures else ():
+        write_file(folder / f"{name}_figure.csv", chart.table().csv())
+        for format in settings.figures:
+            write_file(folder / f"{name}.{format}", chart.rendered(format))
+    viewport = tag("meta", name="viewport", content="width=device-width")
+    head = tag("head", tag("meta", charset="utf-8"), viewport, tag("title", result.title), tag("style", Markup(CSS)))
+    body = tag("body", *_sections(result, figures, folder))
+    write_file(path, ("<!doctype html>\n" + tag("html", head, body, lang="en")).encode())
     return path

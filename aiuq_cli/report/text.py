@@ -1,6 +1,7 @@
-"""Plain text for a terminal or a log: safe strings, rounding that follows the error bar, and tables."""
+"""Plain text for a terminal or a log: safe strings, tables, sizes and units."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,22 +12,11 @@ def printable(text: object) -> str:
 
 
 def rounded(entry: dict[str, Any]) -> tuple[str, str, str]:
-    """Estimate, lower and upper, to two digits of the nearer bound's distance."""
-    values = [entry[end] for end in ("estimate", "lower", "upper")]
-    known = [value for value in values if value is not None]
-    distances = [abs(a - b) for a in known for b in known if a != b]
-    largest = max(map(abs, known), default=0)
-    distance = max(min(distances), abs(values[0] or 0) / 1e6) if distances else largest / 10
-    decimals = 1 - math.floor(math.log10(distance)) if distance else 2
+    """For callers that have not yet moved to `Estimate.rounded`."""
+    from aiuq_cli.results.estimate import Estimate
 
-    def show(value: float | None, missing: str) -> str:
-        if value is None:
-            return missing
-        if -3 <= decimals <= 6 and largest < 1e7:
-            return f"{round(value, decimals) + 0:.{max(decimals, 0)}f}"
-        return f"{value:.{min(max(decimals + math.floor(math.log10(abs(value) or 1)), 1), 5)}e}"
-
-    return show(values[0], "unknown"), show(values[1], "open"), show(values[2], "open")
+    estimate, lower, upper = Estimate(entry["estimate"], entry["lower"], entry["upper"]).rounded()
+    return estimate or "unknown", lower or "open", upper or "open"
 
 
 def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> list[str]:
@@ -45,5 +35,7 @@ def size(count: float) -> str:
     return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
-def pretty(unit: str) -> str:
-    return unit.replace("um", "µm").replace("^2", "²").replace("Pa.s", "Pa·s").replace("^alpha", "^α")
+def pretty(text: str) -> str:
+    """Units as they are printed. Words that only hold their letters, such as medium, stay as they are."""
+    text = re.sub(r"(?<![^\W\d])um\b", "µm", text)
+    return re.sub(r"\^2\b(?!\.\d)", "²", text).replace("Pa.s", "Pa·s").replace("^alpha", "^α")

@@ -57,7 +57,9 @@ class Dynamics(Settings):
 class Material(Settings):
     """Material properties"""
 
-    temperature: f.Temperature | None = option(None, "TEMPERATURE", "Such as 25C; needs a radius or a viscosity.")
+    temperature: f.Temperature | None = option(
+        None, "TEMPERATURE", "Such as 25C. Give a radius or a viscosity too; with --model ou alone, adds the stiffness."
+    )
     radius: f.Length | None = option(None, "LENGTH", "Of the particles; adds the viscosity and the moduli.")
     viscosity: f.ViscosityOrWater | None = option(None, "VISCOSITY", "Such as 1mPa.s, or water; adds the radius.")
     temperature_error: f.TemperatureError = option("0K", "STEP", "A standard deviation, such as 0.5K.")
@@ -65,8 +67,11 @@ class Material(Settings):
 
     @model_validator(mode="after")
     def _material_is_complete(self) -> Self:
-        if bool(self.temperature) != bool(self.radius) + bool(self.viscosity):
-            raise ValueError("Give --temperature together with one of --radius and --viscosity.")
+        known, model = bool(self.radius) + bool(self.viscosity), MODELS.get(getattr(self, "model", ""))
+        if bool(self.temperature) != known and (known or not (model and model.trap)):
+            raise ValueError(
+                "Give --temperature together with one of --radius and --viscosity, or alone with --model ou."
+            )
         return self
 
 

@@ -1,15 +1,35 @@
 """The settings of each command that reads a video, and those of its output and cache."""
 
+from dataclasses import replace
 from typing import Annotated
 
+from pydantic import Field, PlainSerializer, PlainValidator
+
 from aiuq_cli.settings import fields as f
+from aiuq_cli.settings import units
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.estimation import Candidates, Dynamics, Material, Method
 from aiuq_cli.settings.fields import option
 from aiuq_cli.settings.video import Scales, Selection, VideoSettings
 
+_WIDTH = replace(units.LENGTH, examples="85mm or 3.4in", limits=(4e4, 5e5))
 
-class Output(Settings):
+
+class Figures(Settings):
+    """Figures"""
+
+    figures: Annotated[tuple[Annotated[str, f.one_of(("svg", "pdf", "png"))], ...], f.LISTED] = option(
+        (), "svg,pdf,png", "Write the report, and each figure in these formats with its numbers as CSV."
+    )
+    figure_width: Annotated[float, PlainValidator(_WIDTH.parse), PlainSerializer(_WIDTH.spell)] = option(
+        "132mm", "LENGTH", "The width of a figure, such as 85mm for one column of a journal."
+    )
+    font_size: Annotated[f.Number, Field(ge=4, le=24)] | None = option(
+        None, "POINTS", "The size of a figure's text (default: 7 to 10, to suit its width)."
+    )
+
+
+class Output(Figures):
     """Output"""
 
     out: f.Location | None = option(None, "DIR", "Where results go (default: beside the input).")
@@ -49,11 +69,8 @@ class DdmSettings(AnalysisSettings, Classical):
     """The settings of `aiuq ddm`."""
 
 
-class ReportSettings(Settings):
+class ReportSettings(Figures):
     out: f.Location | None = option(None, "DIR", "Where the page goes (default: beside the result).")
-    figures: Annotated[tuple[Annotated[str, f.one_of(("svg", "pdf", "png"))], ...], f.LISTED] = option(
-        (), "svg,pdf,png", "Also write each figure in these formats."
-    )
 
 
 RECORDED = (Dynamics, Material, Method, Scales, Selection)  # the groups that decide a fit's numbers

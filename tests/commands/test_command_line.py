@@ -121,7 +121,7 @@ def test_python_runs_from_a_named_config_and_never_from_a_stored_result(cli, vid
 
 def test_each_kind_of_failure_has_its_status_and_one_line(cli, tmp_path, brownian):
     holed = brownian.astype(np.float32)
-    holed[61, 5, 5] = np.nan
+    holed[61] = np.nan
     for name, data in {
         "one": brownian[0],
         "holed": holed,
@@ -166,7 +166,7 @@ def test_the_report_stands_alone_and_names_stay_text(cli, video_file, tmp_path):
     page = Path(cli("report", tmp_path / f"{MARKUP}.aiuq", "--figures", "svg,pdf,png", "--json")["report"])
     tags = tags_of(page)
     sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
-    assert len(sources) == 6
+    assert len(sources) == 7
     assert all(source.startswith("data:") for source in sources)
     assert not {"script", "link"} & {tag for tag, _ in tags}
     assert "Stokes–Einstein" in page.read_text()
@@ -192,7 +192,7 @@ def test_a_result_of_format_1_still_opens_whole(cli, tmp_path):
     assert {**result, "folder": None} == json.loads((stored / "result.json").read_text()) | {"folder": None}
     assert result.parameters["alpha"].estimate == pytest.approx(0.6, abs=0.05)
     cli("report", stored, "--out", tmp_path)
-    assert sum(tag == "img" for tag, _ in tags_of(tmp_path / "report.html")) == 6
+    assert sum(tag == "img" for tag, _ in tags_of(tmp_path / "report.html")) == 7
     (tmp_path / "result.json").write_text('{"format_version": 2}')
     assert "later aiuq" in cli("report", tmp_path, status=3).stderr
 

@@ -7,9 +7,9 @@ import tifffile
 from scipy.linalg import subspace_angles
 
 import aiuq_cli as aiuq
-from aiuq_cli.analyses import observed
 from aiuq_cli.latent import reduction
 from aiuq_cli.numerics.kernels import matern
+from aiuq_cli.pipeline import observed
 
 from conftest import LAB
 

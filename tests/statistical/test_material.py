@@ -69,7 +69,7 @@ def test_the_logistic_gel_point_is_where_rho_falls_fastest():
     noises, steepest = np.random.default_rng(0).normal(0, 0.005, (30, 16)), fine[np.diff(rho(fine)).argmin()]
     found = [logistic_gel_point(times, rho(times) + noise, 0.95) for noise in noises]
     assert sum(abs(one.time - steepest) < one.half_width < 2 for one in found) >= 26
-    with pytest.raises(aiuq.FitError, match="no step"):
+    with pytest.raises(aiuq.FitError, match="from free to trapped"):
         logistic_gel_point(times, np.random.default_rng(0).normal(0.9, 0.01, 16), 0.95)
 
 

@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from aiuq_cli.analyses.calibration_setup import SHOWN_ROWS, Setup
-from aiuq_cli.analyses.chains import chains_netcdf, sampler_of, sampling_record
-from aiuq_cli.analyses.summary import plain
-from aiuq_cli.analyses.tabulated import Data, Tabulated, forward_of, tabulate
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import Bounds, central
+from aiuq_cli.pipeline.calibration_setup import SHOWN_ROWS, Setup
+from aiuq_cli.pipeline.chains import chains_netcdf, sampler_of, sampling_record
 from aiuq_cli.pipeline.record import Progress, Record, file_identity, stamped
-from aiuq_cli.pipeline.store import CHAINS, band_columns
+from aiuq_cli.pipeline.tabulated import Data, Tabulated, forward_of, tabulate
 from aiuq_cli.regression.bands import Linearised, Sampled
 from aiuq_cli.regression.imperfect import Imperfect, fit_in_two_steps, fit_jointly, sample_imperfect
 from aiuq_cli.regression.posterior import Prior, sample_posterior
 from aiuq_cli.regression.sensitivity import global_sensitivity
 from aiuq_cli.regression.study import Estimate, fit_least_squares, spread_over
+from aiuq_cli.results.calibrate import CalibrateResult
+from aiuq_cli.results.part import plain
+from aiuq_cli.results.result import CHAINS
 from aiuq_cli.settings.inference import CalibrateSettings, Discrepant, Regression, Sampling
-from aiuq_cli.support.files import columns_csv
 from aiuq_cli.support.notices import Notice
 
 QUICK_ROWS = 5000
@@ -114,7 +114,7 @@ def _notices(setup: Setup, estimate: Estimate, lost: list[str]) -> Iterator[Noti
             )
 
 
-def _curves(setup: Setup, predictions: dict[str, Bounds], theta: Array) -> tuple[Record, bytes]:
+def _curves(setup: Setup, predictions: dict[str, Bounds], theta: Array) -> Record:
     table, names, inputs = setup.table, setup.settings.y, setup.rows["target"][0]
     outputs = {
         name: {
@@ -133,12 +133,7 @@ def _curves(setup: Setup, predictions: dict[str, Bounds], theta: Array) -> tuple
         "units": table.units,
         "rows": len(table.source),
     }
-    record = plain({"prediction": {"inputs": inputs, "outputs": outputs}, "data": data})
-    columns = dict(record["prediction"]["inputs"])
-    for name, kinds in record["prediction"]["outputs"].items():
-        for kind, band in kinds.items():
-            columns |= band_columns(f"{name}_{kind}", band)
-    return record, columns_csv(columns)
+    return plain({"prediction": {"inputs": inputs, "outputs": outputs}, "data": data})
 
 
 class _Inference(NamedTuple):
@@ -185,9 +180,7 @@ def _sampled(setup: Setup, estimate: Estimate, imperfect: Imperfect | None, prog
     )
 
 
-def calibrate_table(
-    data: Data, settings: CalibrateSettings, progress: Progress = lambda *_: None
-) -> tuple[Record, dict[str, bytes]]:
+def run(data: Data, settings: CalibrateSettings, progress: Progress) -> CalibrateResult:
     forward, needed = forward_of(settings)
     setup = Setup(forward, tabulate(data, needed, settings), settings)
     names, quantities = list(forward.names), setup.quantities  # checked before the long work
@@ -206,7 +199,7 @@ def calibrate_table(
         entries |= _entries(list(settings.quantity), found.bands.of(quantities))
     lost = np.array(names)[~estimate.curvature.resolves(np.eye(len(names)))].tolist()
     predictions = found.bands.predictions(setup.target)
-    curves, table = _curves(setup, predictions, estimate.theta)
+    curves = _curves(setup, predictions, estimate.theta)
     body = {
         "model": "ode" if forward.ode else " ".join(getattr(settings.model, "__name__", str(settings.model)).split()),
         "method": settings.method,
@@ -223,4 +216,4 @@ def calibrate_table(
         body["discrepancy"] = _discrepancy_record(imperfect, setup.table, predictions)
     source = file_identity(data if isinstance(data, Path) else None)
     result = stamped("calibrate", plain(body) | curves, source, settings.record(Regression, Discrepant, Sampling))
-    return result, found.files | {"prediction.csv": table}
+    return CalibrateResult.of(result).attaching(found.files)

@@ -1,13 +1,13 @@
-"""A table, a model and the settings, joined into the problems that `calibration` solves."""
+"""A table, a model and the settings, joined into the problems that `regression` solves."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from aiuq_cli.analyses.tabulated import Tabulated
 from aiuq_cli.models.formula import parse_formula
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.pipeline.tabulated import Tabulated
 from aiuq_cli.regression.bands import Target
 from aiuq_cli.regression.discrepancy import Layout
 from aiuq_cli.regression.emulator import Emulator

@@ -1,9 +1,8 @@
-"""Estimates and intervals in the user's units, as the plain data of a result."""
+"""Estimates and intervals in the user's units."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,30 +11,23 @@ from aiuq_cli.models.model import Model
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import Bounds, Uncertainty
-from aiuq_cli.pipeline.record import Record
+from aiuq_cli.results.curves import Curve, Msd
+from aiuq_cli.results.estimate import Band, Estimate
 from aiuq_cli.support.notices import Notice
 
 EVERY_LAG = 100  # the MSD is given at every lag up to this, and then at lags that grow by 5 %
 SUPPORTED = 0.25  # the largest half-width of log MSD at a lag that the data support
 
 
-def plain(value: Any) -> Any:
-    """JSON data, with null for whatever is not finite."""
-    if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        return float(f"{value:.10g}") if math.isfinite(value) else None
-    return value
-
-
-def exponentiated(bounds: Bounds) -> Record:
+def exponentiated(bounds: Bounds) -> Band:
     """An open lower bound of a logarithm stays open, and does not become zero."""
     with np.errstate(over="ignore"):
-        return {name: np.where(np.isfinite(value), np.exp(value), np.nan) for name, value in bounds._asdict().items()}
+        return Band(*(np.where(np.isfinite(value), np.exp(value), np.nan) for value in bounds))
+
+
+def local_exponent(log_msd: Callable[[Array, Array], Array], theta: Array, lags: Array) -> Array:
+    """d log MSD / d log t, by a central difference."""
+    return (log_msd(theta, lags * np.exp(0.01)) - log_msd(theta, lags * np.exp(-0.01))) / 0.02
 
 
 @dataclass(frozen=True)
@@ -59,28 +51,22 @@ class Summary:
         with np.errstate(all="ignore"):
             return np.log(msd * self.scale.length**2)
 
-    def exponent(self, theta: Array) -> Array:
-        """d log MSD / d log t."""
-        return (self.log_msd(theta, self.lags * np.exp(0.01)) - self.log_msd(theta, self.lags * np.exp(-0.01))) / 0.02
-
     @cached_property
-    def parameters(self) -> dict[str, Record]:
+    def parameters(self) -> dict[str, Estimate]:
+        """D comes before sigma2, of which it is a multiple, since D is what people quote."""
         model, scale = self.model, self.scale
         rows, offsets = scale.conversion(model)
-        shown = slice(0 if model.roughness is None else len(rows) - ("angle" in model.names), None)
+        shown = model.reported
         bounds = np.array(self.uncertainty.parameters(rows, shown)) + offsets[shown]
-        found: dict[str, Record] = {}
+        found = {}
         for parameter, column in zip(model.parameters[shown], bounds.T, strict=True):
-            kind, entry = parameter.kind, Bounds(*column)
-            values = exponentiated(entry) if kind.logarithmic else Bounds(*column * kind.factor)._asdict()
-            found[parameter.name] = plain(values) | {"unit": parameter.unit(scale.length_unit, scale.time_unit)}
+            ends = exponentiated(Bounds(*column)) if parameter.kind.logarithmic else column * parameter.kind.factor
+            found[parameter.name] = Estimate.of(map(float, ends), parameter.unit(scale.length_unit, scale.time_unit))
         for derived in model.derived:
             source, dimensions = found[derived.source], 1 if model.axes else 2
-            values = {
-                end: source[end] and derived.convert(source[end], scale.time, dimensions) for end in Bounds._fields
-            }
-            found[derived.name] = plain(values) | {"unit": source["unit"] * derived.keeps_unit}
-        return found
+            estimate, lower, upper = (end and derived.convert(end, scale.time, dimensions) for end in source[:3])
+            found[derived.name] = Estimate(estimate, lower, upper, source.unit * derived.keeps_unit)
+        return {derived.name: found[derived.name] for derived in model.derived if derived.keeps_unit} | found
 
     @cached_property
     def msd_bounds(self) -> Bounds:
@@ -103,21 +89,30 @@ class Summary:
         )
         return slice(wide[wide < self.best_lag].max(initial=-1) + 1, wide[wide > self.best_lag].min(initial=len(width)))
 
-    def curves(self) -> Record:
-        scale, lags = self.scale, self.lags * self.scale.time
-        units = {"unit": f"{scale.length_unit}^2", "lag_unit": scale.time_unit}
-        msd = {"lag": lags, **exponentiated(self.msd_bounds), **units, "supported": lags[self.supported][[0, -1]]}
-        found = {"msd": msd | {"exponent": self.uncertainty.curve(self.exponent)._asdict()}}
-        for axis, suffix in enumerate(self.model.axes.suffixes if self.model.axes else ()):
-            along = self.uncertainty.curve(lambda theta, axis=axis: self.log_msd(theta, axis=axis))  # type: ignore[misc]
-            found[f"msd{suffix}"] = {"lag": lags, **exponentiated(along), **units}
-        return plain(found)
+    def _curve(self, bounds: Bounds) -> dict[str, Any]:
+        """The fields of a curve of the MSD, from the bounds of its logarithm."""
+        units = {"unit": f"{self.scale.length_unit}^2", "lag_unit": self.scale.time_unit}
+        return {"lag": self.lags * self.scale.time, **exponentiated(bounds)._asdict(), **units}
+
+    @cached_property
+    def msd(self) -> Msd:
+        return Msd(
+            **self._curve(self.msd_bounds),
+            supported=self.lags[self.supported][[0, -1]] * self.scale.time,
+            exponent=Band(*self.uncertainty.curve(partial(local_exponent, self.log_msd, lags=self.lags))),
+        )
+
+    def axis_msds(self) -> dict[str, Curve]:
+        return {
+            f"msd{suffix}": Curve(**self._curve(self.uncertainty.curve(partial(self.log_msd, axis=axis))))
+            for axis, suffix in enumerate(self.model.axes.suffixes if self.model.axes else ())
+        }
 
     def notices(self) -> Iterator[Notice]:
         fitted = (name for name in self.model.names if name in self.parameters)
-        if lost := [name for name in fitted if None in self.parameters[name].values()]:
+        if lost := [name for name in fitted if None in self.parameters[name]]:
             yield Notice(
                 "unidentified",
-                f"The data do not bound {' or '.join(lost)}; fit a simpler model, give --exposure, or record for longer"
-                " or faster so that the video spans the time scale in question.",
+                f"The data do not determine {' or '.join(lost)}; fit a simpler model, give --exposure, or record for"
+                " longer or faster so that the video spans the time scale in question.",
             )

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aiuq_cli.analyses.observed import MIN_ROWS, Observed, observe_table, observe_video
-from aiuq_cli.analyses.summary import plain
 from aiuq_cli.latent import dmd, gppca
 from aiuq_cli.latent.reduction import KEPT, MAX_GRAM, Components, Strips, choose_rank, principal_components
 from aiuq_cli.numerics.arrays import Array
@@ -16,10 +14,13 @@ from aiuq_cli.numerics.kernels import ORDERS
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.numerics.uncertainty import variances as row_variances
 from aiuq_cli.pipeline.hdf5 import arrays_hdf5
+from aiuq_cli.pipeline.observed import MIN_ROWS, Observed, observe_table, observe_video
 from aiuq_cli.pipeline.provenance import result_record
 from aiuq_cli.pipeline.record import Progress, Record, file_identity, stamped
 from aiuq_cli.pipeline.stages import opened
-from aiuq_cli.pipeline.store import DECOMPOSITION
+from aiuq_cli.results.decompose import DecomposeResult
+from aiuq_cli.results.part import plain
+from aiuq_cli.results.result import DECOMPOSITION
 from aiuq_cli.settings.latent import DecomposeSettings, Latent
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Scales, Selection
@@ -196,13 +197,12 @@ def _decomposed(job: _Job) -> tuple[Record, dict[str, bytes]]:
     return head | found.body | {"forecast": plain(forecast), "warnings": []}, {DECOMPOSITION: arrays_hdf5(arrays)}
 
 
-def decompose_data(
-    source: Path | Array, settings: DecomposeSettings, progress: Progress | None = None
-) -> tuple[Record, dict[str, bytes]]:
+def run(source: Path | Array, settings: DecomposeSettings, progress: Progress) -> DecomposeResult:
     recorded = settings.record(Latent, Scales, Selection)
     if table := observe_table(source, settings):
         body, files = _decomposed(_Job(table, settings))
-        return stamped("decompose", body, file_identity(source if isinstance(source, Path) else None), recorded), files
+        identity = file_identity(source if isinstance(source, Path) else None)
+        return DecomposeResult.of(stamped("decompose", body, identity, recorded)).attaching(files)
     shared = {name: value for name, value in settings if name in AnalysisSettings.model_fields}
     with opened(source, AnalysisSettings.model_construct(**shared), progress) as pipeline:
 
@@ -215,4 +215,5 @@ def decompose_data(
             return stage.value
 
         body, files = _decomposed(_Job(observe_video(pipeline), settings, reduce))
-        return result_record("decompose", body, pipeline, recorded, ("load", "components")), files
+        record = result_record("decompose", body, pipeline, recorded, ("load", "components"))
+    return DecomposeResult.of(record).attaching(files)

@@ -4,13 +4,15 @@ import contextlib
 
 import numpy as np
 
-from aiuq_cli.analyses.fitting import describe
-from aiuq_cli.analyses.summary import plain
+from aiuq_cli.analyses.registry import on_video
 from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.pipeline.describe import describe
 from aiuq_cli.pipeline.estimation import DefaultFit, Fitted
 from aiuq_cli.pipeline.provenance import result_record
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
+from aiuq_cli.results.compare import CompareResult
+from aiuq_cli.results.part import plain
 from aiuq_cli.scattering.estimate.comparison import evidence
 from aiuq_cli.scattering.estimate.fit import Fit, effective_particles, fit_like
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
@@ -38,7 +40,8 @@ def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], Followi
     return {name: fit for name, fit in fits.items() if fit}, leader.follows
 
 
-def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
+@on_video
+def run(pipeline: Pipeline, settings: CompareSettings) -> CompareResult:
     shared = settings.record(Method, Scales, Selection)
     choices = {name: FitSettings(**shared, model=name) for name in settings.models}
     stages = {name: DefaultFit(pipeline, choice, MODELS[name]) for name, choice in choices.items()}
@@ -77,4 +80,4 @@ def compare_models(pipeline: Pipeline, settings: CompareSettings) -> Record:
     body = {"best": best["model"], "model": best["model"], "level": settings.level, "models": rows, "failed": failed}
     body |= {key: best[key] for key in ("parameters", "msd", "warnings") if key in best}
     pipeline.computed.add("intervals")
-    return result_record("compare", plain(body), pipeline, settings.record(Candidates) | shared)
+    return CompareResult.of(result_record("compare", plain(body), pipeline, settings.record(Candidates) | shared))

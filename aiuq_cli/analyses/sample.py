@@ -5,24 +5,27 @@ from functools import partial
 
 import numpy as np
 
-from aiuq_cli.analyses.chains import chains_netcdf, sampler_of, sampling_record
-from aiuq_cli.analyses.fitting import describe
-from aiuq_cli.analyses.material import require_calibration
-from aiuq_cli.analyses.summary import plain
+from aiuq_cli.analyses.registry import on_video
 from aiuq_cli.numerics.surrogate import polynomial_surrogate
 from aiuq_cli.numerics.uncertainty import SampledUncertainty
+from aiuq_cli.pipeline.chains import chains_netcdf, sampler_of, sampling_record
+from aiuq_cli.pipeline.describe import describe
 from aiuq_cli.pipeline.estimation import DefaultFit, make_model
+from aiuq_cli.pipeline.properties import require_calibration
 from aiuq_cli.pipeline.provenance import packed_thumbnail, result_record
-from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
-from aiuq_cli.pipeline.store import CHAINS
+from aiuq_cli.results.part import plain
+from aiuq_cli.results.result import CHAINS, THUMBNAIL
+from aiuq_cli.results.sample import SampleResult
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
 from aiuq_cli.scattering.estimate.posterior import AdjustedPosterior
 from aiuq_cli.settings.inference import SampleSettings, Sampling
 from aiuq_cli.settings.schema import RECORDED
+from aiuq_cli.support.files import json_bytes
 
 
-def sample_video(pipeline: Pipeline, settings: SampleSettings) -> tuple[Record, dict[str, bytes]]:
+@on_video
+def run(pipeline: Pipeline, settings: SampleSettings) -> SampleResult:
     scale = pipeline.scale
     require_calibration(settings, scale)
     model = make_model(settings, len(pipeline.video.frames), scale, blurred=False)
@@ -45,9 +48,8 @@ def sample_video(pipeline: Pipeline, settings: SampleSettings) -> tuple[Record, 
         "level": settings.level,
         **describe(model, outcome, settings, scale, len(pipeline.load.value.rows)),
         "sampling": plain(sampling_record(chains, names)),
-        "thumbnail": packed_thumbnail(pipeline.load.value.thumbnail),
     }
     pipeline.computed.add("intervals")
-    return result_record("sample", body, pipeline, settings.record(*RECORDED, Sampling)), {
-        CHAINS: chains_netcdf(chains, draws)
-    }
+    result = SampleResult.of(result_record("sample", body, pipeline, settings.record(*RECORDED, Sampling)))
+    thumbnail = json_bytes(packed_thumbnail(pipeline.load.value.thumbnail))
+    return result.attaching({CHAINS: chains_netcdf(chains, draws), THUMBNAIL: thumbnail})

@@ -1,0 +1,22 @@
+"""The figures of the command NAME are in NAME.py. They are drawn from the result alone, and need no video."""
+
+import importlib
+import importlib.util
+import re
+
+from aiuq_cli.report.drawing import Chart, styled
+from aiuq_cli.results.result import Result
+from aiuq_cli.settings.schema import Figures
+
+
+def figures_of(result: Result, settings: Figures) -> dict[str, Chart]:
+    """By names that differ even as file names on a system that ignores letter case. The first is the main one."""
+    module, found = f"{__name__}.{result.command}", dict[str, Chart]()
+    with styled(settings):
+        for chart in importlib.import_module(module).figures(result) if importlib.util.find_spec(module) else ():
+            name = stem = re.sub(r"[^A-Za-z0-9_+-]", "-", chart.name)[:100]
+            number = 1
+            while name.lower() in map(str.lower, found):
+                name = f"{stem}-{(number := number + 1)}"
+            found[name] = chart
+    return found
