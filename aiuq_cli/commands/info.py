@@ -33,12 +33,11 @@ def _lines(info: dict[str, Any]) -> Iterator[str]:
         rows.append(("sample", known("sample", "sample")))
     if rate := file["playback_fps"]:
         rows.append(("playback rate", f"{rate:.6g} fps, used only with --frame-interval playback"))
-    stamps = (
-        "steps from {shortest_s:.4g} to {longest_s:.4g} s, jitter {jitter:.1%}"
-        if timing["stamps"]
-        else "no time stamps"
-    )
-    rows.append(("timing", f"{stamps.format(**timing)}; {len(timing['gaps_after'])} gaps"))
+    if file["pixel_aspect"] != 1 and "pixel_height_um" not in video:
+        rows.append(("pixel shape", f"{file['pixel_aspect']:.4g} times as high as wide (the container)"))
+    stamps = "steps from {shortest_s:.4g} to {longest_s:.4g} s" if timing["stamps"] else "no time stamps"
+    spacing = ", uneven" if not timing["even"] else ", jitter {jitter:.1%}" * timing["stamps"]
+    rows.append(("timing", f"{(stamps + spacing).format(**timing)}; {len(timing['gaps_after'])} gaps"))
     rows.append(
         (
             "job",
@@ -47,7 +46,10 @@ def _lines(info: dict[str, Any]) -> Iterator[str]:
         )
     )
     yield from (printable(file["path"]), *table(rows))
-    yield from (printable("Warning ({code}): {message}".format(**warning)) for warning in info["warnings"])
+    reasons = [doubt["why"] for doubt in info["distrusted"]]
+    yield from (printable(f"Distrusted: {why}") for why in reasons)
+    warnings = (warning for warning in info["warnings"] if warning["message"] not in reasons)
+    yield from (printable("Warning ({code}): {message}".format(**warning)) for warning in warnings)
     if info["obstacle"]:
         yield f"Before a fit: {printable(info['obstacle'])}"
 

@@ -10,12 +10,15 @@ from aiuq_cli.numerics.arrays import Array
 
 @dataclass(frozen=True)
 class Scale:
-    pixel_um: float | None = None
+    """A fit works in the pixels that it is given, which may be binned. Results are never in those."""
+
+    pixel_um: float | None = None  # of a binned pixel
     interval_s: float | None = None
+    binning: int = 1  # the file's own pixels across one binned pixel
 
     @property
     def length(self) -> float:
-        return self.pixel_um or 1.0
+        return self.pixel_um or float(self.binning)
 
     @property
     def time(self) -> float:

@@ -1,5 +1,7 @@
 """The settings that open a video: which part of the file, and at what scale."""
 
+from typing import Annotated
+
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.fields import option
@@ -11,6 +13,9 @@ class Selection(Settings):
     frames: f.Frames | None = option(None, "START:STOP[:STEP]", "Frames to use, from 0; STOP is left out.")
     roi: f.Roi | None = option(None, "X,Y,WIDTH,HEIGHT", "The rectangle to use, in pixels.")
     mask: f.Location | None = option(None, "IMAGE", "An image as large as a frame; its zeros are left out.")
+    artefacts: Annotated[str, f.one_of(("remove", "keep"))] = option(
+        "remove", "remove|keep", "keep leaves in aggregates, burnt-in text, spikes, dark margins and torn frames."
+    )
     bin: f.Count = option(1, "N", "Average N × N pixels into one.")
     channel: f.Name | None = option(None, "N", "The channel, from 0; or red, green or blue.")
     z: f.Index | None = option(None, "N", "The focal plane, from 0.")
@@ -27,6 +32,7 @@ class Scales(Settings):
     frame_interval: f.IntervalOrPlayback | None = option(
         None, "TIME", "Such as 20ms or 50fps; or playback, for a movie's own rate."
     )
+    times: f.Location | None = option(None, "FILE", "A table with the time of each frame; bare numbers are seconds.")
     exposure: f.DurationOrFit | None = option(
         None, "TIME", "Such as 5ms, or 0 for none; fitted if unknown, or if given as fit."
     )

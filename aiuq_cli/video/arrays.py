@@ -1,10 +1,8 @@
-"""Arrays in memory, in .npy files and in HDF5 datasets. Their axes may stand in any order."""
+"""Arrays in memory and in .npy files, and what all array formats share. Their axes may stand in any order."""
 
-import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +10,8 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.video import Selection
-from aiuq_cli.support.errors import InputError, UsageError
-from aiuq_cli.video.stack import Metadata, Stack, check_size, choose_image, given_axes, raw_planes
-
-CHUNK_CACHE_BYTES = 128 * 2**20  # holds the chunks under a frame when they span many frames
+from aiuq_cli.support.errors import UsageError
+from aiuq_cli.video.stack import NoVideoError, Stack, check_size, given_axes, raw_planes
 
 
 def _usual_axes(path: Path, sizes: tuple[int, ...]) -> str:
@@ -36,6 +32,8 @@ def _usual_axes(path: Path, sizes: tuple[int, ...]) -> str:
 def array_stack(path: Path, get: Callable[[], Any], labels: str | None, selection: Selection, format: str) -> Stack:
     """`get` gives something that is sliced like an array."""
     sizes, dtype = get().shape, get().dtype
+    if len(sizes) < 2:
+        raise NoVideoError(f"{path} holds no images.")
     labels = given_axes(path, selection, sizes) or labels or _usual_axes(path, sizes)
     inner = [label for label in "YXS" if label in labels]
     outer = [place for place, label in enumerate(labels) if label not in inner]
@@ -64,45 +62,3 @@ def open_npy(path: Path, selection: Selection, resources: ExitStack) -> Stack:
         return Stack("NumPy", (("T", sizes[0]),), sizes[1:], dtype, planes, (path,), whole=whole)
     # A map for each block, so that pages which were read do not stay in this process's memory.
     return array_stack(path, lambda: np.load(path, mmap_mode="r"), None, selection, "NumPy")
-
-
-def _stored_labels(dataset: Any) -> str | None:
-    """ilastik's axistags, or HDF5's own dimension labels."""
-    if "axistags" in dataset.attrs:
-        names = [axis["key"] for axis in json.loads(dataset.attrs["axistags"])["axes"]]
-    else:
-        names = [dimension.label for dimension in dataset.dims]
-    labels = "".join(name[:1].upper() for name in names)
-    return labels if len(set(labels)) == dataset.ndim and {*"YX"} <= {*labels} <= {*"TCZYX"} else None
-
-
-def _dataset_files(path: Path, dataset: Any) -> tuple[Path, ...]:
-    """HDF5 reads a missing part of a virtual dataset as zeros."""
-    names = [source.file_name for source in dataset.virtual_sources()] if dataset.is_virtual else []
-    parts = sorted(
-        {path.parent / name for name in [*names, *(part[0] for part in dataset.external or ())] if name != "."}
-    )
-    if missing := [part for part in parts if not part.exists()]:
-        raise InputError(f"{path} keeps its frames in {missing[0]}, which is missing.")
-    return (path, *parts)
-
-
-def open_hdf5(path: Path, selection: Selection, resources: ExitStack) -> Stack:
-    import h5py
-
-    file = resources.enter_context(
-        h5py.File(path, "r", locking=False, rdcc_nbytes=CHUNK_CACHE_BYTES, rdcc_nslots=100_003)
-    )
-    found: dict[str, Any] = {}
-
-    def collect(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.ndim >= 3 and item.dtype.kind in "buif":
-            found[name] = item
-
-    file.visititems(collect)
-    name, dataset = choose_image(path, found, lambda item: " × ".join(map(str, item.shape)), selection.image)
-    stack = array_stack(path, lambda: dataset, _stored_labels(dataset), selection, "HDF5")
-    stated = Metadata()
-    if np.size(element := dataset.attrs.get("element_size_um", ())) >= 2:  # Fiji's HDF5 plugin: z, y, x
-        stated = Metadata("element_size_um", float(element[-1]), float(element[-2]))
-    return replace(stack, files=_dataset_files(path, dataset), metadata=lambda _: stated, image=name)

@@ -24,10 +24,13 @@ class Format(NamedTuple):
 
 
 FRAMES = Format("image", (".png", ".jpg", ".jpeg", ".bmp"), "folder", "open_folder")
+ZARR = Format("Zarr", (".zarr",), "ome_zarr", "open_zarr", "zarr")
+ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 FORMATS = (
     Format("TIFF", (".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"), "tiff", "open_tiff"),
     Format("NumPy", (".npy",), "arrays", "open_npy"),
-    Format("HDF5", (".h5", ".hdf5", ".hdf", ".nxs"), "arrays", "open_hdf5"),
+    Format("HDF5", (".h5", ".hdf5", ".hdf", ".nxs"), "hdf5", "open_hdf5"),
+    Format("MATLAB", (".mat",), "matlab", "open_mat"),
     Format("ND2", (".nd2",), "nikon", "open_nd2", "nd2"),
     Format("CZI", (".czi",), "zeiss", "open_czi", "czifile"),
     Format("LIF", (".lif",), "leica", "open_lif", "liffile"),
@@ -38,6 +41,15 @@ BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
 
 def is_glob(path: Path) -> bool:
     return any(mark in str(path) for mark in "*?[") and not path.exists()
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / mark).is_file() for mark in ZARR_MARKS)
+
+
+def missing_package(what: str, package: str) -> InputError:
+    command = shlex.join([sys.executable, "-m", "pip", "install", package])
+    return InputError(f"Reading {what} needs {package}. Install it with: {command}")
 
 
 @contextmanager
@@ -55,6 +67,8 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def _format_of(path: Path) -> Format:
+    if is_zarr(path):
+        return ZARR
     if path.is_dir() or is_glob(path):
         return FRAMES
     if not path.is_file():
@@ -64,7 +78,9 @@ def _format_of(path: Path) -> Format:
     if path.suffix.lower() in FRAMES.suffixes:
         raise InputError(f"{path} is one image. Name the folder that holds all the frames.")
     if path.suffix.lower() not in BY_SUFFIX:
-        raise InputError(f"{path} is not of a type that aiuq reads: {' '.join(BY_SUFFIX)}, or a folder of frames.")
+        raise InputError(
+            f"{path} is not of a type that aiuq reads: {' '.join(BY_SUFFIX)}, Zarr, or a folder of frames."
+        )
     return BY_SUFFIX[path.suffix.lower()]
 
 
@@ -74,8 +90,7 @@ def _reader(format: Format) -> Reader:
     except ModuleNotFoundError as error:
         if format.package is None:
             raise
-        command = shlex.join([sys.executable, "-m", "pip", "install", format.package])
-        raise InputError(f"Reading {format.name} files needs {format.package}. Install it with: {command}") from error
+        raise missing_package(f"{format.name} files", format.package) from error
 
 
 def open_stack(path: Path, selection: Selection, resources: ExitStack) -> Stack:

@@ -14,7 +14,7 @@ from aiuq_cli.models.optics import Optics
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.video.contrast import contrast_named
-from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, choose_image, describe_axes
+from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, choose_image, describe_axes, plane_places, unique_names
 
 LABELS = {"T": "T", "C": "C", "Z": "Z", "Y": "Z", "M": "P"}  # planes of an XZ scan are stacked along Y
 
@@ -50,7 +50,7 @@ def _optics(image: Element, channel: int, channels: int) -> Optics:
 
 def open_lif(path: Path, selection: Selection, resources: ExitStack) -> Stack:
     file = resources.enter_context(liffile.LifFile(path))
-    images = {image.path: image for image in file.images if isinstance(image, liffile.LifImage)}
+    images = unique_names((image.path, image) for image in file.images if isinstance(image, liffile.LifImage))
     timed = {name: image for name, image in images.items() if "T" in image.sizes}
     candidates = timed if selection.image is None and timed else images
     name, image = choose_image(path, candidates, lambda one: describe_axes(one.sizes.items()), selection.image)
@@ -73,8 +73,7 @@ def open_lif(path: Path, selection: Selection, resources: ExitStack) -> Stack:
         stamps, seconds = image.timestamps, None
         if stamps is not None and len(stamps) == math.prod(sizes.values()):
             seconds = (stamps[indices] - stamps[0]) / np.timedelta64(1, "s")
-        place = dict(zip(sizes, np.unravel_index(indices[0], list(sizes.values())), strict=True))
-        optics = _optics(image.xml_element, int(place.get("C", 0)), sizes.get("C", 1))
+        optics = _optics(image.xml_element, plane_places(axes, indices)["C"][0], sizes.get("C", 1))
         return Metadata("LIF metadata", width, height, step("T", 1), stamps_s=seconds, optics=optics)
 
     axes = tuple((LABELS.get(label, UNLABELLED), size) for label, size in sizes.items())

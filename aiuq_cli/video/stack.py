@@ -1,16 +1,18 @@
 """What every reader returns: planes along labelled axes, and what the file says about their scale."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from aiuq_cli.models.optics import Optics
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.settings.units import unit_factor
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.errors import InputError, UsageError
 
@@ -19,6 +21,18 @@ MAX_PLANES = 20_000_000  # over all axes
 UNLABELLED = "Q"
 
 type Planes = Callable[[Sequence[int]], Iterable[Array]]
+
+
+class NoVideoError(InputError):
+    """A sound file that holds no stack of images at all."""
+
+
+class Doubt(NamedTuple):
+    """Something that a file states and that is not taken at its word."""
+
+    about: str  # the option that would settle it, or order
+    why: str
+    harmless: bool = False  # then only `info` shows it, and a fit gives no warning
 
 
 @dataclass(frozen=True)
@@ -32,7 +46,11 @@ class Metadata:
     exposure_s: float | None = None
     playback_fps: float | None = None
     stamps_s: Array | None = None
-    ticks: Array | None = None  # a count that shows gaps and has no unit, such as the numbers in file names
+    clock: str = "time stamps"  # where the stamps came from
+    ticks: Array | None = None  # show gaps and are no calibration: the numbers in file names, or a movie's own times
+    tick: float | None = None  # to which `ticks` are rounded
+    aspect: float | None = None  # a pixel's height over its width, where its size is not stated
+    doubts: tuple[Doubt, ...] = ()
     optics: Optics = Optics()  # noqa: RUF009 (it is frozen)
 
 
@@ -58,6 +76,31 @@ class Reader(Protocol):
     """Opens one image of a file, leaving in `resources` whatever must be closed."""
 
     def __call__(self, path: Path, selection: Selection, resources: ExitStack) -> Stack: ...
+
+
+def measure(value: object, unit: object = None, factors: Mapping[str, float] | None = None) -> float | None:
+    """A number that a file states, in the unit of `factors` if it has one. None if either cannot be read."""
+    factor = unit_factor(str(unit), factors) if factors else 1.0
+    try:
+        return float(str(value)) * factor if factor else None
+    except ValueError:
+        return None
+
+
+def plane_places(axes: Sequence[tuple[str, int]], planes: Array) -> dict[str, Array]:
+    """The index of each plane along each axis, with zeros along those of T, Z and C that the stack lacks."""
+    indices = np.unravel_index(planes, [size for _, size in axes]) if axes else ()
+    return dict.fromkeys("TZC", np.zeros_like(planes)) | dict(zip((label for label, _ in axes), indices, strict=True))
+
+
+def unique_names[Image](images: Iterable[tuple[str, Image]]) -> dict[str, Image]:
+    """The second image of a name is NAME#2, and so on."""
+    named: dict[str, Image] = {}
+    seen: Counter[str] = Counter()
+    for name, image in images:
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = image
+    return named
 
 
 def check_size(path: Path, shape: Sequence[int], planes: int) -> None:
@@ -92,7 +135,7 @@ def choose_image[Image](
     """The image that the user named or numbered, or the only one."""
     names = list(images)
     if not names:
-        raise InputError(f"{path} holds no images.")
+        raise NoVideoError(f"{path} holds no images.")
     if wanted is None and len(names) == 1:
         wanted = names[0]
     if wanted is not None:

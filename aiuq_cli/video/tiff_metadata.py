@@ -1,113 +1,124 @@
-"""The calibration that a TIFF states: OME's, else ImageJ's, else its resolution tags."""
+"""The calibration that a TIFF states, in the dialect of the software that wrote it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
+import tifffile
 
 from aiuq_cli.models.optics import Optics
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.units import LENGTHS_UM, TIMES_S, unit_factor
-from aiuq_cli.video.contrast import contrast_named
-from aiuq_cli.video.stack import Metadata
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
-
-    import tifffile
+from aiuq_cli.video.micromanager import is_micromanager, micromanager_metadata
+from aiuq_cli.video.stack import Doubt, Metadata, measure
 
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-LOSSY_COMPRESSIONS = (6, 7, 33003, 33005, 33007, 34892, 22610, 34934)  # the forms of JPEG that are lossy in practice
-MAX_TAGGED_PIXEL_UM = 20  # a coarser bare resolution tag describes a screen or a print
+SMALLEST_SENSOR_UM = 1.0  # the pitch of a microscope camera's pixels lies between these two
+LARGEST_SENSOR_UM = 30.0
 
 
-def _measure(value: object, unit: object, factors: Mapping[str, float]) -> float | None:
-    """ImageJ writes µ as the text \\u00B5."""
-    factor = unit_factor(re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(unit)), factors)
-    try:
-        return float(str(value)) * factor if factor else None
-    except ValueError:
-        return None
+class Chosen(NamedTuple):
+    """The planes whose metadata are wanted."""
+
+    places: Mapping[str, Array]  # the index of each along T, Z and C
+    pages: Callable[[], Sequence[Any]]  # that hold them
+    series: int = 0
+    name: str | None = None  # of the series
 
 
 def _pixel_from_resolution(file: tifffile.TiffFile, units: tuple[object, object]) -> list[float | None]:
     """Resolution is in pixels per unit, and reads as 1 when the tag is absent."""
     tags = (file.pages.first.tags.valueof(name) for name in ("XResolution", "YResolution"))
     return [
-        _measure(tag[1] / tag[0], unit, LENGTHS_UM) if tag and tag[0] else None
+        measure(tag[1] / tag[0], unit, LENGTHS_UM) if tag and tag[0] else None
         for tag, unit in zip(tags, units, strict=True)
     ]
 
 
 def _tags(file: tifffile.TiffFile) -> Metadata:
+    """Bare tags do not say whether they describe the sample, the camera or a print. Only the first can be so fine."""
     unit = RESOLUTION_UNITS.get(file.pages.first.resolutionunit)
     width, height = _pixel_from_resolution(file, (unit, unit))
-    return Metadata("TIFF resolution tags", width, height) if width and width < MAX_TAGGED_PIXEL_UM else Metadata()
+    if not width or width < 0.999 * SMALLEST_SENSOR_UM:
+        return Metadata("TIFF resolution tags", width, height)
+    said = f"The resolution tags give a pixel of {width:.4g} um"
+    if width > LARGEST_SENSOR_UM:
+        return Metadata(doubts=(Doubt("pixel_size", f"{said}, which describes a screen or a print.", harmless=True),))
+    why = f"{said}, which may be the camera's own or a placeholder, so it is not used; give --pixel-size."
+    return Metadata(doubts=(Doubt("pixel_size", why),))
+
+
+def _unescaped(unit: object) -> str:
+    """ImageJ writes µ as the text \\u00B5."""
+    return re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(unit))
 
 
 def _imagej(file: tifffile.TiffFile) -> Metadata:
     stated = file.imagej_metadata or {}
-    unit = stated.get("unit")
-    width, height = _pixel_from_resolution(file, (unit, stated.get("yunit", unit)))
-    interval = _measure(stated.get("finterval"), stated.get("tunit", "s"), TIMES_S)
-    exposure = _measure(stated.get("exposure_s"), "s", TIMES_S)  # our simulator's key
-    playback = _measure(stated.get("fps"), "s", TIMES_S)
-    return Metadata("ImageJ metadata", width, height, interval, exposure, playback)
-
-
-def _ome_optics(root: Element, image: Element, channel: int) -> Optics:
-    """An image names its objective, unless the instrument has just one. OME has no field for the condenser."""
-    objectives, used = root.findall("{*}Instrument/{*}Objective"), image.find("{*}ObjectiveSettings")
-    if used is not None:
-        objectives = [objective for objective in objectives if objective.get("ID") == used.get("ID")]
-    channels = image.findall("{*}Pixels/{*}Channel")
-    stated = channels[channel].attrib if channel < len(channels) else {}
-    return Optics(
-        _measure(objectives[0].get("LensNA"), "um", LENGTHS_UM) if len(objectives) == 1 else None,
-        _measure(stated.get("EmissionWavelength"), stated.get("EmissionWavelengthUnit", "nm"), LENGTHS_UM),
-        contrast_named(*map(stated.get, ("AcquisitionMode", "ContrastMethod", "IlluminationType"))),
+    units = [_unescaped(stated.get(key, stated.get("unit"))) for key in ("unit", "yunit")]
+    if RESOLUTION_UNITS.get(file.pages.first.resolutionunit) == "cm" and unit_factor(units[0], LENGTHS_UM) == 1:
+        units = ["cm", "cm"]  # as ImageJ reads it: the resolution is per cm, and um is only the unit to show
+    width, height = _pixel_from_resolution(file, (units[0], units[1]))
+    pixel = Metadata(pixel_width_um=width, pixel_height_um=height) if "unit" in stated else _tags(file)
+    return replace(
+        pixel,
+        source="ImageJ metadata",
+        interval_s=measure(stated.get("finterval"), _unescaped(stated.get("tunit", "s")), TIMES_S),
+        exposure_s=measure(stated.get("exposure_s")),  # our simulator's key
+        playback_fps=measure(stated.get("fps")),
     )
 
 
-def _ome(xml: str, series: int, axes: tuple[tuple[str, int], ...], planes: Array) -> Metadata:
-    from xml.etree import ElementTree
-
-    labels, sizes = [label for label, _ in axes], [size for _, size in axes]
-    places = dict(zip(labels, np.unravel_index(planes, sizes), strict=True)) if axes else {}
-    root = ElementTree.fromstring(xml)
-    images = root.findall("{*}Image/{*}Pixels")
-    number = series + int(places.get("P", [0])[0])
-    if number >= len(images):
-        return Metadata()
-    pixels = images[number]
-
-    def stated(element: ElementTree.Element, name: str, unit: str, factors: Mapping[str, float]) -> float | None:
-        return _measure(element.get(name), element.get(f"{name}Unit", unit), factors)
-
-    by_place = {tuple(int(p.get(f"The{label}", 0)) for label in "TZC"): p for p in pixels.findall("{*}Plane")}
-    wanted = zip(*(places.get(label, np.zeros_like(planes)).tolist() for label in "TZC"), strict=True)
-    found = [by_place.get(place, pixels) for place in wanted]
-    stamps = np.array([stated(plane, "DeltaT", "s", TIMES_S) for plane in found], float)
+def _lsm(stated: Mapping[str, Any], places: Mapping[str, Array]) -> Metadata:
+    """The objective is named as in Plan-Apochromat 63x/1.40 Oil, and the transmitted channel ChD or T PMT."""
+    stamps, times = stated.get("TimeStamps", ()), places["T"]
+    aperture = re.search(r"x\s*/\s*(\d\.\d+)", str(stated.get("ScanInformation", {}).get("Objective")))
+    names = stated.get("ChannelColors", {}).get("ColorNames", [])[places["C"][0] :]
+    transmitted = bool(names and re.match(r"ChD|T[ -]?PMT", names[0]))
     return Metadata(
-        "OME metadata",
-        stated(pixels, "PhysicalSizeX", "um", LENGTHS_UM),
-        stated(pixels, "PhysicalSizeY", "um", LENGTHS_UM),
-        stated(pixels, "TimeIncrement", "s", TIMES_S),
-        stated(found[0], "ExposureTime", "s", TIMES_S),
-        stamps_s=None if np.isnan(stamps).all() else stamps,
-        optics=_ome_optics(root, root.findall("{*}Image")[number], int(places.get("C", [0])[0])),
+        "LSM metadata",
+        1e6 * stated["VoxelSizeX"],
+        1e6 * stated["VoxelSizeY" if stated["ScanType"] not in (1, 4, 8, 9) else "VoxelSizeZ"],  # those scan x and z
+        stated.get("TimeIntervall"),
+        stamps_s=stamps[times] if len(stamps) == stated["DimensionTime"] > times.max() else None,
+        optics=Optics(aperture and float(aperture[1]), contrast=None if transmitted else "confocal"),
     )
 
 
-def tiff_metadata(file: tifffile.TiffFile, series: int, axes: tuple[tuple[str, int], ...], planes: Array) -> Metadata:
+def _stk(stated: Mapping[str, Any], planes: Array) -> Metadata:
+    """MetaMorph keeps a pixel size of 1 while its calibration is switched off."""
+    unit = stated.get("CalibrationUnits") if stated.get("SpatialCalibration") else None
+    width, height = (measure(stated.get(f"{axis}Calibration"), unit, LENGTHS_UM) for axis in "XY")
+    exposure = re.search(r"Exposure: *([\d.]+) *(\w+)", "".join(stated.get("PlaneDescriptions", ())[:1]))
+    created = stated.get("DatetimeCreated")
+    return Metadata(
+        "MetaMorph metadata",
+        width,
+        height,
+        exposure_s=exposure and measure(exposure[1], exposure[2], TIMES_S),
+        stamps_s=None if created is None else (created[planes] - created[0]) / np.timedelta64(1, "s"),
+    )
+
+
+def tiff_metadata(file: tifffile.TiffFile, chosen: Chosen, planes: Array) -> Metadata:
+    """`planes` count over all axes."""
+    if is_micromanager(file):
+        return micromanager_metadata(file, chosen.pages())
     if file.ome_metadata:
-        return _ome(file.ome_metadata, series, axes, planes)
-    if not file.is_imagej:
-        return _tags(file)
-    imagej = _imagej(file)
-    if "unit" in (file.imagej_metadata or {}):
-        return imagej
-    tags = _tags(file)
-    return replace(imagej, pixel_width_um=tags.pixel_width_um, pixel_height_um=tags.pixel_height_um)
+        from aiuq_cli.video.ome import Ome
+
+        ome, places = Ome(file.ome_metadata), zip(*(chosen.places[label].tolist() for label in "TZC"), strict=True)
+        return ome.metadata(ome.image_number(chosen.name, chosen.series), list(places))
+    if file.lsm_metadata:
+        return _lsm(file.lsm_metadata, chosen.places)
+    if file.stk_metadata:
+        return _stk(file.stk_metadata, planes)
+    return _imagej(file) if file.is_imagej else _tags(file)
+
+
+def lone_page_metadata(file: tifffile.TiffFile) -> Metadata:
+    """Of a file that holds one frame."""
+    first = np.zeros(1, int)
+    return tiff_metadata(file, Chosen(dict.fromkeys("TZC", first), lambda: [file.pages.first]), first)

@@ -15,7 +15,7 @@ from aiuq_cli.settings.video import Selection, VideoSettings
 from aiuq_cli.support.errors import InputError, UsageError
 from aiuq_cli.video.calibration import Calibration, calibrate
 from aiuq_cli.video.formats import open_stack, reading
-from aiuq_cli.video.stack import UNLABELLED, Stack, check_size, describe_axes
+from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, check_size, describe_axes
 
 MIN_FRAMES, MAX_FRAMES = 12, 500_000
 MIN_SIDE = 24
@@ -30,7 +30,7 @@ class Video:
     stack: Stack
     settings: VideoSettings
     frames: range  # the chosen ones, counted in the file
-    planes: Array  # where each lies in the stack
+    planes: Array  # where each lies in the stack, in the order of time
     colour: int | None
     roi: Rectangle
     calibration: Calibration
@@ -40,6 +40,10 @@ class Video:
     @property
     def shape(self) -> tuple[int, int]:
         return self.roi.height // self.settings.bin, self.roi.width // self.settings.bin
+
+    def unbinned(self) -> Video:
+        """For reading the camera's own pixels."""
+        return replace(self, settings=self.settings.model_copy(update={"bin": 1}))
 
     def _cut(self, image: Array) -> Array:
         (x, y, _, _), (height, width), size = self.roi, self.shape, self.settings.bin
@@ -206,6 +210,22 @@ def _unfit(path: Path, stack: Stack, frames: int, shape: tuple[int, int], uneven
     return None
 
 
+def _with_given_times(path: Path, stated: Metadata, settings: VideoSettings, frames: range, stored: int) -> Metadata:
+    from aiuq_cli.video.times_file import read_times
+
+    assert settings.times
+    if settings.frame_interval:
+        raise UsageError("--times and --frame-interval both set the clock. Give one of them.")
+    seconds, source = read_times(settings.times)
+    if len(seconds) != stored:
+        raise InputError(
+            f"{settings.times} holds {len(seconds)} times, and {path} holds {stored} frames. Give one time for each"
+            " stored frame, whatever --frames chooses."
+        )
+    doubts = tuple(doubt for doubt in stated.doubts if doubt.about != "frame_interval")
+    return replace(stated, stamps_s=seconds[frames], clock=source, doubts=doubts)
+
+
 def select(path: Path, stack: Stack, settings: VideoSettings) -> Video:
     """What cannot be analysed can still be described, so such faults are kept in `obstacle`."""
     check_size(path, stack.shape, math.prod(size for _, size in stack.axes))
@@ -217,14 +237,18 @@ def select(path: Path, stack: Stack, settings: VideoSettings) -> Video:
         raise (UsageError if len(planes) else InputError)(f"{path} has {len(planes)} frames, so none is chosen.")
     with reading(path):
         stated = stack.metadata(planes[frames])
+    if settings.times:
+        stated = _with_given_times(path, stated, settings, frames, len(planes))
+        stack = replace(stack, files=(*stack.files, settings.times) if stack.files else ())
     calibration = calibrate(stated, settings, frames.step, settings.bin)
+    if settings.times and not calibration.timing:
+        raise InputError(f"The times in {settings.times} do not advance by believable steps. Check their unit.")
+    chosen = planes[frames] if calibration.order is None else planes[frames][calibration.order]
     roi = _rectangle(path, stack, settings.roi)
     shape = roi.height // settings.bin, roi.width // settings.bin
     unfit = _unfit(path, stack, len(frames), shape, calibration.uneven)
     cut_off = _cut_off(path, stack, planes, frames)
-    return Video(
-        path, stack, settings, frames, planes[frames], colour, roi, calibration, cut_off, cut_off or unfit or question
-    )
+    return Video(path, stack, settings, frames, chosen, colour, roi, calibration, cut_off, cut_off or unfit or question)
 
 
 @contextmanager

@@ -9,28 +9,19 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import zarr
+from scipy.io import savemat
+from tiff_files import write_lsm, write_micromanager, write_ndtiff, write_stk
 from tifffile import TiffWriter, imwrite
+from videos import OTHER, VIDEO, frames_in, info, movie, read
 
 from aiuq_cli import InputError, UsageError
-from aiuq_cli.analyses.info import video_info
 from aiuq_cli.settings.schema import AnalysisSettings
+from aiuq_cli.video.interleaving import require_one_channel
+from aiuq_cli.video.stack import unique_names
 from aiuq_cli.video.video import open_video
 
 from czi_files import write_czi
-
-VIDEO = np.random.default_rng(0).integers(1, 250, (20, 32, 48), dtype=np.uint16)
-OTHER = VIDEO[::-1]
-
-
-def read(path, **options):
-    with open_video(path, AnalysisSettings(**options)) as video:
-        if video.obstacle:
-            raise video.obstacle
-        return np.array(list(video.read(range(len(video.frames)))))
-
-
-def info(path, **options):
-    return video_info(path, AnalysisSettings(**options))
 
 
 def frame_by_frame(path, **options):
@@ -39,29 +30,21 @@ def frame_by_frame(path, **options):
             file.write(frame, **options)
 
 
-def frames_in(folder, name="img{}.png", numbers=range(1, 21)):
-    folder.mkdir(exist_ok=True)
-    for number, frame in zip(numbers, VIDEO, strict=False):
-        path = folder / name.format(number)
-        imwrite(path, frame) if path.suffix.lower() == ".tif" else path.write_bytes(imagecodecs.png_encode(frame))
-    return folder
-
-
-def movie(path, codec="ffv1", pixels="gray", ticks=range(20)):
-    with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, rate=25, width=48, height=32, pix_fmt=pixels)
-        for tick, image in zip(ticks, VIDEO, strict=False):
-            frame = av.VideoFrame.from_ndarray(image.astype(np.uint8), "gray")
-            frame.pts = tick
-            file.mux(stream.encode(frame))
-        file.mux(stream.encode())
-
-
 def hdf5(path, data=VIDEO, labels="", **options):
     with h5py.File(path, "a") as file:
         dataset = file.create_dataset(f"entry/{len(file.get('entry', ()))}", data=data, **options)
         for dimension, label in zip(dataset.dims, labels, strict=False):
             dimension.label = label
+
+
+def appended(path):
+    for block in np.split(VIDEO, [6, 12, 19]):
+        imwrite(path, block, append=True)
+
+
+def matlab_hdf5(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file["frames"] = VIDEO.transpose(1, 2, 0).T
 
 
 WRITERS = {
@@ -80,7 +63,18 @@ WRITERS = {
     "trailing_axis.tif": lambda path: imwrite(path, VIDEO[..., None], photometric="minisblack"),
     "frame_by_frame.tif": frame_by_frame,
     "bare_frames.tif": lambda path: frame_by_frame(path, metadata=None, compression="zlib"),
+    "appended.tif": appended,
+    "run_MMStack.ome.tif": lambda path: write_micromanager(path, VIDEO, [{}] * 20, {}),
+    "crashed_MMStack.ome.tif": lambda path: write_micromanager(path, VIDEO, [{}] * 20, {}, crashed=True),
+    "ndtiff": lambda path: write_ndtiff(path, VIDEO, [{}] * 20),
+    "metamorph.stk": lambda path: write_stk(path, VIDEO, 0.2, range(20)),
     "frames": frames_in,
+    "seconds": lambda path: frames_in(path, "t{:g}.png", 0.25 * np.arange(20)),
+    "counted after a point": lambda path: frames_in(path, "s1.{}.png", range(95, 115)),
+    "zarr": lambda path: zarr.create_array(path, data=VIDEO, chunks=(8, 16, 48)),
+    "old.mat": lambda path: savemat(path, {"frames": VIDEO.transpose(1, 2, 0), "rate": 25}, do_compression=True),
+    "reader.mat": lambda path: savemat(path, {"frames": VIDEO.transpose(1, 2, 0)[:, :, None]}),
+    "new.mat": matlab_hdf5,
     "tiff frames [1]": lambda path: frames_in(path, "t{:04}_c1.TIF"),
     "array.npy": lambda path: np.save(path, VIDEO.astype(">f8")),
     "fortran.npy": lambda path: np.save(path, np.asfortranarray(VIDEO)),
@@ -178,6 +172,119 @@ def test_one_of_several_images_must_be_chosen(tmp_path):
     assert np.array_equal(read(tmp_path / "two.ome.tif", position=1), VIDEO)
 
 
+def test_an_lsm_gives_each_channel_and_not_its_thumbnails(tmp_path):
+    small = VIDEO[:, :24, :32]
+    path = write_lsm(tmp_path / "a.lsm", np.stack([0 * small, small, 2 * small], 1), 2e-7, 900 + 0.5 * np.arange(20))
+    with pytest.raises(UsageError, match="3 channels"):
+        read(path)
+    assert np.array_equal(read(path, channel=1), small)
+    video = info(path, channel=1)["video"]
+    assert (video["pixel_size_um"], video["frame_interval_s"], video["contrast"]) == (
+        pytest.approx(0.2),
+        0.5,
+        "confocal",
+    )
+
+
+def paletted(path, indices, palette, **options):
+    imwrite(path, indices.astype(np.uint8), photometric="palette", colormap=palette.astype(np.uint16), **options)
+    return path
+
+
+def test_a_palette_is_looked_up_unless_it_only_colours_the_data(tmp_path):
+    rng = np.random.default_rng(1)
+    greys = [rng.permutation(256) for _ in VIDEO]
+    (tmp_path / "frames").mkdir()
+    for number, (frame, grey) in enumerate(zip(VIDEO, greys, strict=True)):
+        for path in (tmp_path / "a.tif", tmp_path / "frames" / f"{number}.tif"):
+            paletted(path, np.argsort(grey)[frame], np.tile(257 * grey, (3, 1)), append=True, metadata=None)
+    assert np.array_equal(read(tmp_path / "a.tif"), 257 * VIDEO)
+    assert np.array_equal(read(tmp_path / "frames"), 257 * VIDEO)
+    rainbow = 32000 * (1 + np.cos(np.linspace(0, 6, 256) + np.c_[[0, 2, 4]]))
+    assert np.array_equal(read(paletted(tmp_path / "b.tif", VIDEO, rainbow)), VIDEO)
+
+
+def test_a_cut_off_lzw_frame_in_a_folder_is_named(tmp_path):
+    frames_in(tmp_path, "{}.tif")
+    imwrite(path := tmp_path / "9.tif", VIDEO[8], compression="lzw")
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(InputError, match=r"9\.tif is cut off"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuv410p", "yuv420p10le"])
+def test_the_darkest_values_of_a_movie_are_kept(tmp_path, pixels):
+    with av.open(str(path := tmp_path / "a.mkv"), "w") as file:
+        stream = file.add_stream("ffv1", rate=25, width=48, height=32, pix_fmt=pixels)
+        for image in VIDEO.astype(np.uint16 if "10le" in pixels else np.uint8):
+            frame = av.VideoFrame(48, 32, pixels)
+            for plane in frame.planes:
+                plane.update(bytes(plane.buffer_size))
+            np.frombuffer(frame.planes[0], image.dtype).reshape(32, -1)[:, :48] = image
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    assert np.array_equal(read(path), VIDEO)
+
+
+def test_the_darkest_values_of_a_webcams_packed_movie_are_kept(tmp_path):
+    with av.open(str(path := tmp_path / "a.avi"), "w") as file:
+        stream = file.add_stream("rawvideo", rate=25, width=48, height=32, pix_fmt="yuyv422")
+        for image in VIDEO:
+            packed = np.stack([image, np.full_like(image, 128)], axis=-1).astype(np.uint8)
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(packed, "yuyv422")))
+    assert np.array_equal(read(path), VIDEO)
+
+
+def test_a_movie_is_turned_and_stretched_as_a_player_shows_it(tmp_path):
+    with av.open(str(path := tmp_path / "a.mov"), "w") as file:
+        stream = file.add_stream("png", rate=25, width=48, height=32, pix_fmt="gray")
+        stream.codec_context.sample_aspect_ratio = 2
+        stream.set_display_rotation(90)
+        for image in VIDEO.astype(np.uint8):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray")))
+        file.mux(stream.encode())
+    assert np.array_equal(read(path), np.rot90(VIDEO, axes=(1, 2)))
+    assert info(path, pixel_size="1um")["video"]["pixel_height_um"] == 2
+
+
+def test_lossy_codecs_are_known(tmp_path):
+    movie(tmp_path / "a.mp4", "mpeg4", "yuv420p")
+    movie(tmp_path / "a.avi")
+    imwrite(tmp_path / "a.tif", VIDEO.astype(np.uint8), compression="jpeg")
+    assert [info(tmp_path / name)["video"]["lossy"] for name in ("a.mp4", "a.avi", "a.tif")] == [True, False, True]
+
+
+def test_the_linked_blocks_of_a_detector_are_one_video_and_all_are_needed(tmp_path):
+    with h5py.File(path := tmp_path / "master.h5", "w") as master:
+        master["entry/mask"] = h5py.ExternalLink("gone.h5", "mask")
+        for number, block in enumerate(np.split(VIDEO, [8, 16]), 1):
+            hdf5(tmp_path / f"{number}.h5", block)
+            master[f"entry/data/data_{number:06}"] = h5py.ExternalLink(f"{number}.h5", "entry/0")
+    assert np.array_equal(read(path), VIDEO)
+    with open_video(path, AnalysisSettings()) as video:
+        assert [file.name for file in video.stack.files] == ["master.h5", "1.h5", "2.h5", "3.h5"]
+    (tmp_path / "2.h5").unlink()
+    with pytest.raises(InputError, match=r"2\.h5, which is missing"):
+        read(path)
+
+
+def test_channels_that_take_turns_are_recognised(tmp_path, brownian):
+    def check(array, **options):
+        with open_video(array, AnalysisSettings(**options)) as video:
+            require_one_channel(video, range(len(video.frames)))
+
+    turns = np.stack([brownian[:30], brownian[:30, ::-1] // 2], axis=1).reshape(60, 96, 96)
+    with pytest.raises(UsageError, match="--frames 0::2 or --frames 1::2"):
+        check(turns)
+    check(turns, frames="1::2")
+    check(turns, axes="TYX")
+    check(brownian[:30] * (1 + np.arange(30) % 2)[:, None, None])  # a lamp that flickers
+
+
+def test_images_of_one_name_are_told_apart():
+    assert unique_names([("a", 1), ("b", 2), ("a", 3)]) == {"a": 1, "b": 2, "a#2": 3}
+
+
 def test_a_colour_can_be_chosen(tmp_path):
     imwrite(tmp_path / "colour.tif", np.stack([OTHER, VIDEO, OTHER], axis=-1), photometric="rgb")
     assert np.array_equal(read(tmp_path / "colour.tif", channel="Green"), VIDEO)
@@ -270,59 +377,6 @@ def test_a_czi_that_lacks_a_frame_says_so(tmp_path):
     write_czi(tmp_path / "a.czi", VIDEO, 2e-7, [*range(15), *range(16, 21)])
     with pytest.raises(InputError, match="first 15 of 21"):
         info(tmp_path / "a.czi")
-
-
-def stamped(path, stamps, **metadata):
-    planes = {"DeltaT": list(stamps), "DeltaTUnit": ["ms"] * 20, "ExposureTime": [0.005] * 20}
-    imwrite(path, VIDEO, metadata={"axes": "TYX", "Plane": planes, **metadata})
-    return path
-
-
-def test_time_stamps_beat_the_nominal_interval_and_show_gaps(tmp_path):
-    found = info(stamped(tmp_path / "a.ome.tif", 25.0 * np.r_[:9, 11:22], TimeIncrement=0.01))
-    assert found["video"]["frame_interval_s"] == pytest.approx(0.025)
-    assert (found["video"]["sources"]["frame_interval"], found["video"]["exposure_s"]) == ("time stamps", 0.005)
-    assert found["timing"]["gaps_after"] == [8]
-    assert found["warnings"][0]["code"] == "calibration_mismatch"
-
-
-def test_stamps_that_are_constant_or_rounded_do_no_harm(tmp_path):
-    assert info(stamped(tmp_path / "a.ome.tif", np.zeros(20), TimeIncrement=0.01))["video"]["frame_interval_s"] == 0.01
-    rounded = info(stamped(tmp_path / "b.ome.tif", np.floor(2.5 * np.arange(20))))
-    assert (rounded["video"]["frame_interval_s"], rounded["timing"]["gaps_after"]) == (
-        pytest.approx(0.0025, rel=0.02),
-        [],
-    )
-
-
-def test_uneven_stamps_are_refused_unless_the_interval_is_given(tmp_path):
-    path = stamped(tmp_path / "a.ome.tif", np.geomspace(10, 9000, 20))
-    with pytest.raises(InputError, match="uneven"):
-        read(path)
-    assert len(read(path, frame_interval="1s")) == 20
-
-
-def test_calibration_comes_from_the_option_then_the_file_and_never_from_a_default(tmp_path):
-    metadata = {"axes": "TYX", "unit": "\\u00B5m", "finterval": 20, "tunit": "ms"}
-    imwrite(path := tmp_path / "a.tif", VIDEO, imagej=True, resolution=(4, 2), metadata=metadata)
-    video = info(path)["video"]
-    assert (video["pixel_size_um"], video["pixel_height_um"], video["frame_interval_s"]) == (0.25, 0.5, 0.02)
-    video = info(path, pixel_size="1um", frames="::2", bin=2)["video"]
-    assert (video["pixel_size_um"], video["frame_interval_s"], video["sources"]["pixel_size"]) == (2, 0.04, "given")
-    for options in ({"resolutionunit": "inch"}, {"imagej": True, "metadata": {"unit": "inch", "fps": 7}}):
-        imwrite(path, VIDEO, resolution=(72, 72), **options)
-        assert info(path)["video"]["sources"] == {}
-
-
-def test_a_movies_rate_is_used_only_on_request_and_its_dropped_frames_show(tmp_path):
-    movie(path := tmp_path / "a.avi", ticks=[*range(12), *range(14, 22)])
-    found = info(path)
-    assert (found["video"]["frame_interval_s"], found["file"]["playback_fps"], found["timing"]["gaps_after"]) == (
-        None,
-        25,
-        [11],
-    )
-    assert info(path, frame_interval="playback")["video"]["frame_interval_s"] == 0.04
 
 
 PUBLIC = {  # axes, pixel size, interval
