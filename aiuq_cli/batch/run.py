@@ -2,100 +2,150 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from aiuq_cli.batch.plan import Job
-from aiuq_cli.batch.summary import summary_csv
-from aiuq_cli.batch.work import (
-    FAILED,
-    LEDGER,
-    OK,
-    WAITING,
-    Row,
-    earlier_rows,
-    files_of,
-    fingerprint,
-    finished_row,
-    rows_with,
-    run_job,
-)
-from aiuq_cli.batch.workers import run_all
-from aiuq_cli.pipeline.record import Record, stamped
+from aiuq_cli.batch.answers import files_of
+from aiuq_cli.batch.checking import Checker
+from aiuq_cli.batch.enrolling import Enrolled, enrol
+from aiuq_cli.batch.ledger import Ledger, Row, Status, append, locked
+from aiuq_cli.batch.migration import open_ledger
+from aiuq_cli.batch.plan import Plan, plan_batch
+from aiuq_cli.batch.publishing import refresh
+from aiuq_cli.batch.summary import in_order, require_free, write_summary
+from aiuq_cli.batch.work import STILL_GROWING, Task, run_task, stamp_now
+from aiuq_cli.pipeline.record import Record
+from aiuq_cli.pipeline.store import LEDGER
+from aiuq_cli.settings.config import Entries, settle
+from aiuq_cli.settings.keys import ANALYSIS_KEYS
 from aiuq_cli.settings.many import BatchSettings
-from aiuq_cli.support.files import json_bytes, write_file
+from aiuq_cli.support.errors import AiuqError, InputError
+from aiuq_cli.support.files import absolute
 from aiuq_cli.support.machine import available_cores, available_memory
 
+DEFAULT_OUT = "batch.aiuq"
 LONGEST_WAIT_S = 2.0  # for a file to settle
 BYTES_PER_JOB = 1e9  # enough for a video of any usual size
 
-
-def split_finished(jobs: Sequence[Job], out: Path) -> tuple[list[Row], list[Job]]:
-    """The rows that need no work, and the jobs cut down to the models that do."""
-    rows, left = [], []
-    for job in jobs:
-        earlier = [finished_row(out, job, fit) for fit in job.fits]
-        rows += rows_with(job, FAILED, job.error) if job.error else [row for row in earlier if row]
-        if fits := tuple(fit for fit, row in zip(job.fits, earlier, strict=True) if not row):
-            left.append(replace(job, fits=fits))
-    return rows, left
+type Tell = Callable[[Row, float], None]  # hears of each row as it ends, and of the share of the work that is done
 
 
-def _age(job: Job) -> float:
+@dataclass(frozen=True)
+class Finished:
+    result: Record  # as summary.json holds it
+    rows: list[Row]  # that this run asked for
+    news: list[Row]  # of any run, that differ from when a batch last ended
+    set_aside: list[Path]  # copies of summary.csv that the user had edited
+
+
+def _age(task: Task) -> float:
     with contextlib.suppress(OSError, ValueError):
-        return time.time() - max(file.stat().st_mtime for file in files_of(job.video))
+        return time.time() - max(file.stat().st_mtime for file in files_of(task.video))
     return float("inf")
 
 
-def _unsettled(jobs: Sequence[Job], settle: float) -> set[Path]:
+def _unsettled(tasks: Sequence[Task], settle: float) -> set[Path]:
     """Videos written to within `settle` seconds. A short wait spares those that were only just finished."""
-    young = [(job, age, fingerprint(files_of(job.video))) for job in jobs if (age := _age(job)) < settle]
+    young = [(task, age, stamp_now(files_of(task.video))) for task in tasks if (age := _age(task)) < settle]
     needed = [settle - max(age, 0) for _, age, _ in young]  # a file server's clock may run ahead
     time.sleep(max((wait for wait in needed if wait <= LONGEST_WAIT_S), default=0))
     return {
-        job.video
-        for (job, _, before), wait in zip(young, needed, strict=True)
-        if wait > LONGEST_WAIT_S or fingerprint(files_of(job.video)) != before
+        task.video
+        for (task, _, before), wait in zip(young, needed, strict=True)
+        if wait > LONGEST_WAIT_S or stamp_now(files_of(task.video)) != before
     }
 
 
-def _shared_out(jobs: Sequence[Job], settings: BatchSettings) -> tuple[list[Job], int]:
-    """The jobs with their share of threads and memory, and the number of workers."""
+def _shared_out(tasks: Sequence[Task], settings: BatchSettings) -> tuple[list[Task], int]:
+    """The tasks with their share of threads and memory, and the number of workers."""
     cores, memory = settings.threads or available_cores(), settings.memory or 0.8 * available_memory()
-    workers = max(1, int(min(settings.jobs or cores, cores, len(jobs), memory // BYTES_PER_JOB)))
+    workers = max(1, int(min(settings.jobs or cores, cores, len(tasks), memory // BYTES_PER_JOB)))
     share = {"threads": max(1, cores // workers), "memory": memory / workers}
-    if settings.scheduler or settings.cluster:  # each thread of a Dask worker takes one job
+    if settings.scheduler or settings.cluster:  # each thread of a Dask worker takes one task
         share = {"threads": settings.threads or 1}
-    return [replace(job, fits=tuple(fit.model_copy(update=share) for fit in job.fits)) for job in jobs], workers
+    shared = [replace(task, fits=[(row, fit.model_copy(update=share)) for row, fit in task.fits]) for task in tasks]
+    return shared, workers
 
 
-def run_batch(jobs: Sequence[Job], settings: BatchSettings, out: Path, tell: Callable[[Row, float], None]) -> Record:
-    """`tell` hears of each new row, and of the share of the work that is done."""
-    (out / LEDGER).mkdir(parents=True, exist_ok=True)
-    rows, left = split_finished(jobs, out)
-    unchanged, unsettled = sum(row["status"] == OK for row in rows), _unsettled(left, settings.settle)
-    rows += [
-        row for job in left if job.video in unsettled for row in rows_with(job, WAITING, "It is still being written.")
-    ]
-    for row in rows:
-        if row["status"] != OK:
-            tell(row, 0)
-    ready, workers = _shared_out([job for job in left if job.video not in unsettled], settings)
-    with contextlib.closing(run_all(partial(run_job, out=out), ready, workers, settings)) as done:  # type: ignore[type-var]
-        for count, (job, found) in enumerate(done, 1):
-            for row in found or rows_with(job, FAILED, "Its worker died, perhaps for lack of memory."):
-                rows.append(row)
-                tell(row, count / len(ready))
-    counts = {status: sum(row["status"] == status for row in rows) for status in (OK, FAILED, WAITING)}
-    current = {(row["path"], row["model"]) for row in rows}
-    rows += [row for row in earlier_rows(out) if (row["path"], row["model"]) not in current]
-    rows = [{name: value for name, value in row.items() if name not in ("inputs", "parts")} for row in rows]
-    rows.sort(key=lambda row: (row["path"], row["model"]))
-    result = stamped("batch", {"counts": counts | {"unchanged": unchanged}, "rows": rows, "warnings": []}, [], {}) | {
-        "folder": str(out)
-    }
-    write_file(out / "summary.csv", summary_csv(rows))
-    write_file(out / "summary.json", json_bytes(result))
-    return result
+class Batch:
+    """One run: its settings, its videos, and the folder that it shares with the runs before it."""
+
+    def __init__(self, paths: Sequence[Path], config: Entries, options: Entries) -> None:
+        self.began = time.time()
+        self.settings = settle(BatchSettings, config | options, ANALYSIS_KEYS)
+        self.out = absolute(self.settings.out or Path(DEFAULT_OUT))
+        require_free(self.out, self.settings.report)
+        try:
+            self.plan: Plan = plan_batch(paths, config, options, self.settings)
+        except AiuqError:
+            if not self.settings.dry_run:
+                refresh(self.out)  # what stopped this run may also have made earlier rows untrue
+            raise
+        if not self.plan.jobs and not (self.out / LEDGER).is_dir():
+            raise InputError(f"There is no video in {', '.join(map(str, paths)) or self.settings.sheet}.")
+
+    def preview(self) -> list[tuple[Row, bool]]:
+        """Each row that the run asks for, and whether it needs a fit. Nothing is written."""
+        ledger = open_ledger(self.out)
+        enrolled = enrol(ledger, self.plan, self.began)
+        to_do = {row.slot for task in enrolled.tasks for row, _ in task.fits if row.status != Status.SKIPPED}
+        return [(row, row.slot in to_do) for row in in_order(ledger) if row.slot in enrolled.asked]
+
+    def _work(self, tasks: Sequence[Task], tell: Tell) -> None:
+        from aiuq_cli.batch.workers import run_all
+
+        def ended(rows: list[Row], share: float) -> None:
+            append(self.out, rows)
+            for row in rows:
+                tell(row, share)
+
+        unsettled = _unsettled(tasks, self.settings.settle)
+        for task in (task for task in tasks if task.video in unsettled):
+            ended(task.all_rows(Status.WAITING, STILL_GROWING), 0)
+        ready, workers = _shared_out([task for task in tasks if task.video not in unsettled], self.settings)
+        with contextlib.closing(run_all(partial(run_task, out=self.out), ready, workers, self.settings)) as done:
+            for count, (task, rows) in enumerate(done, 1):
+                rows = rows or task.all_rows(Status.FAILED, "Its worker died, perhaps for lack of memory.")
+                ended(rows, count / len(ready))
+
+    def _finish(self, ledger: Ledger, enrolled: Enrolled, set_aside: list[Path]) -> Finished:
+        listed = in_order(ledger)
+        rows = [row for row in listed if row.slot in enrolled.asked]
+        counts = Counter(row.status for row in rows)
+        ledger.counts = {status.value: counts[status] for status in (Status.OK, Status.FAILED, Status.WAITING)}
+        ledger.counts["unchanged"] = enrolled.unchanged
+        untold = {
+            slot: row for slot, row in ledger.rows.items() if row.status != Status.WAITING and row.told != row.news
+        }
+        ledger.rows |= {slot: replace(row, told=row.news) for slot, row in untold.items()}
+        result, copies = write_summary(ledger, self.settings)
+        return Finished(result, rows, [row for row in listed if row.slot in untold], set_aside + copies)
+
+    def run(self, tell: Tell = lambda *_: None) -> Finished:
+        """The summary is also written before the work, so that a kill leaves no number that has stopped being true."""
+        with locked(self.out):
+            ledger = open_ledger(self.out)
+            enrolled = enrol(ledger, self.plan, self.began)
+            for slot in sorted(slot for slot in enrolled.asked if not slot[1]):
+                tell(ledger.rows[slot], 0)
+            if not enrolled.tasks:
+                return self._finish(ledger, enrolled, [])
+            _, set_aside = write_summary(ledger, draw=False)
+        try:
+            self._work(enrolled.tasks, tell)
+        except BaseException:
+            with contextlib.suppress(AiuqError, OSError):
+                refresh(self.out, draw=False)
+            raise
+        with locked(self.out):
+            ledger = open_ledger(self.out)
+            Checker(ledger).check_all(enrolled.asked)
+            return self._finish(ledger, enrolled, set_aside)
+
+
+def run_batch(paths: Sequence[Path], config: Entries, options: Entries) -> Record:
+    """The content of summary.json. A video that fails costs its row, and raises nothing."""
+    return Batch(paths, config, options).run().result

@@ -1,118 +1,88 @@
-"""One job of a batch, as a worker runs it, and the ledger that lets a rerun skip it."""
+"""The fits of one video, as a worker runs them."""
 
 import contextlib
-import json
 import os
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from aiuq_cli import __version__
-from aiuq_cli.batch.plan import Job
-from aiuq_cli.models.formula import is_python
-from aiuq_cli.pipeline.identity import digest_of, stamp_of
-from aiuq_cli.pipeline.store import RESULT, settings_label
-from aiuq_cli.report.publishing import publish
-from aiuq_cli.settings.schema import RECORDED, FitSettings
+from aiuq_cli.batch.answers import answer_of, content_of, files_of, parts_of, settled_stamp
+from aiuq_cli.batch.ledger import Row, Sighting, Status
+from aiuq_cli.pipeline.identity import Stamp, named_files, stamp_of
+from aiuq_cli.pipeline.record import Record, now
+from aiuq_cli.settings.schema import RECORDED, FitSettings, Output
 from aiuq_cli.support.errors import AiuqError
-from aiuq_cli.support.files import json_bytes, write_file
 
-LEDGER = ".ledger"
-OK, FAILED, WAITING = "ok", "failed", "waiting"
-
-type Row = dict[str, Any]
+STILL_GROWING = "It is still being written."
 
 
-def fingerprint(files: list[Path]) -> str | None:
-    """Changes if any of these is written to. None if one is gone."""
+@dataclass(frozen=True)
+class Task:
+    video: Path
+    fits: list[tuple[Row, FitSettings]]
+    surely_a_video: bool  # it is in the sheet or was fitted before, so too few frames are a failure
+
+    def all_rows(self, status: Status, message: str) -> list[Row]:
+        return [_ended(row, status, message) for row, _ in self.fits]
+
+
+def _ended(row: Row, status: Status, message: str) -> Row:
+    """A row keeps the date on which it first ended so."""
+    same = (row.status, row.message) == (status, message)
+    return replace(row.without_result(status, message), date=row.date if same else now())
+
+
+def drawing_of(settings: Output) -> Record | None:
+    """The settings of a result's page, if it is to have one."""
+    if not settings.report:
+        return None
+    return {name: value for name, value in settings.record(Output).items() if name not in ("out", "threads")}
+
+
+def stamp_now(files: list[Path]) -> Stamp | None:
+    """None if one of the files is gone."""
     with contextlib.suppress(OSError):
-        return digest_of(stamp_of(files))
+        return stamp_of(files)
     return None
 
 
-def files_of(video: Path) -> list[Path]:
-    with contextlib.suppress(OSError):
-        return sorted(file for file in video.iterdir() if file.is_file())
-    return [video]
-
-
-def new_row(job: Job, fit: FitSettings | None, status: str, message: str = "") -> Row:
-    model = settings_label(fit.record(*RECORDED)) if fit else ""
-    return {
-        "video": job.name,
-        "path": str(job.video),
-        "model": model,
-        "status": status,
-        "message": message,
-        "columns": job.columns,
-    }
-
-
-def rows_with(job: Job, status: str, message: str) -> list[Row]:
-    return [new_row(job, fit, status, message) for fit in job.fits or [None]]
-
-
-def _ledger_path(out: Path, row: Row) -> Path:
-    return out / LEDGER / f"{digest_of(row['path'], row['model'])}.json"
-
-
-def _inputs(video: Path, fit: FitSettings, parts: list[str]) -> str:
-    files = [*files_of(video), *map(Path, parts), *([fit.mask] if fit.mask else [])]
-    return digest_of(__version__, fit.record(*RECORDED), fit.report, fingerprint(files))
-
-
-def _stored(out: Path, path: Path) -> Row | None:
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        row = json.loads(path.read_bytes())
-        if row.pop("seal") == digest_of(row) and (out / row["result"] / RESULT).is_file():
-            return row
-    return None
-
-
-def finished_row(out: Path, job: Job, fit: FitSettings) -> Row | None:
-    """The row of an earlier run, if neither the video nor its settings have changed."""
-    fresh = new_row(job, fit, OK)
-    row = _stored(out, _ledger_path(out, fresh))
-    unchanged = row and not is_python(fit.msd or fit.isf) and row["inputs"] == _inputs(job.video, fit, row["parts"])
-    return row | fresh if row and unchanged else None
-
-
-def earlier_rows(out: Path) -> Iterator[Row]:
-    return filter(None, (_stored(out, path) for path in (out / LEDGER).glob("*.json")))
-
-
-def _fit(job: Job, fit: FitSettings, out: Path) -> Row:
+def _fit(task: Task, row: Row, settings: FitSettings, out: Path) -> Row:
     from aiuq_cli.analyses.fitting import fit_video
-    from aiuq_cli.pipeline.stages import opened
+    from aiuq_cli.pipeline.stages import Pipeline
+    from aiuq_cli.report.publishing import publish
+    from aiuq_cli.video.video import MIN_FRAMES, open_video
 
-    with opened(job.video, fit) as pipeline:
-        parts = [] if job.video.is_dir() else [str(file) for file in pipeline.video.stack.files[1:]]
-        inputs = _inputs(job.video, fit, parts)
-        result = fit_video(pipeline, fit)
+    named = list(named_files(settings.record(*RECORDED)).values())
+    before = stamp_now(named)
+    with open_video(task.video, settings) as video:
+        count, files = len(video.frames), video.stack.files
+        if count < MIN_FRAMES and not (video.cut_off or settings.frames or task.surely_a_video):
+            return _ended(row, Status.SKIPPED, f"It is no video: it has {count} frame{'s' * (count > 1)} in time.")
+        parts = parts_of(task.video, files)
+        stamp = settled_stamp(task.video, parts)
+        pipeline = Pipeline(video, settings)
+        result = fit_video(pipeline, settings)
         pipeline.require_unchanged()
-    stored = publish(result, job.video, fit)
-    row = new_row(job, fit, OK) | {"result": os.path.relpath(stored["folder"], out), "inputs": inputs, "parts": parts}
-    row |= {"parameters": stored["parameters"], "warnings": [warning["code"] for warning in stored["warnings"]]}
-    row |= {"recording": {key: stored["video"][key] for key in ("frames", "pixel_size_um", "frame_interval_s")}}
-    write_file(_ledger_path(out, row), json_bytes(row | {"seal": digest_of(row)}))
-    return row
+    if stamp_now(named) != before:
+        return _ended(row, Status.WAITING, "Its mask or its model changed during the fit.")
+    stored = publish(result, task.video, settings.model_copy(update={"out": out / row.place}))
+    seen = Sighting(parts, stamp, content_of(task.video, files, pipeline.digest))
+    answer = replace(answer_of(stored, out, Path(stored["folder"]), seen.content), drawing=drawing_of(settings))
+    return replace(row, status=Status.OK, message="", answer=answer, seen=seen, date=answer.created)
 
 
-def run_job(job: Job, out: Path) -> list[Row]:
+def run_task(task: Task, out: Path) -> list[Row]:
     """A failure costs its own row. One that came while the file grew is no failure: the next run takes it."""
     from threadpoolctl import threadpool_limits
 
-    rows, before = [], fingerprint(files_of(job.video))
-    for fit in job.fits:
+    rows, before = [], stamp_now(files_of(task.video))
+    for row, settings in task.fits:
         try:
             with threadpool_limits(1) if os.environ.get("OPENBLAS_NUM_THREADS") != "1" else contextlib.nullcontext():
-                rows.append(_fit(job, fit, out))
+                rows.append(_fit(task, row, settings, out))
         except Exception as error:
-            growing = fingerprint(files_of(job.video)) != before
-            message = str(error) if isinstance(error, AiuqError) else f"{type(error).__name__}: {error}"
-            rows.append(
-                new_row(job, fit, WAITING, "It is still being written.")
-                if growing
-                else new_row(job, fit, FAILED, message)
-            )
+            if stamp_now(files_of(task.video)) != before:
+                rows.append(_ended(row, Status.WAITING, STILL_GROWING))
+            else:
+                message = str(error) if isinstance(error, AiuqError) else f"{type(error).__name__}: {error}"
+                rows.append(_ended(row, Status.FAILED, message))
     return rows

@@ -5,7 +5,7 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -15,7 +15,7 @@ from aiuq_cli.settings.many import BatchSettings
 from aiuq_cli.support.errors import AiuqError, UsageError
 from aiuq_cli.support.spelling import nearest
 
-type Done[Item, Result] = Iterator[tuple[Item, Result | None]]  # in any order; None where the worker died
+type Done[Item, Result] = Generator[tuple[Item, Result | None]]  # in any order; None where the worker died
 
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster"}
 CONNECT_TIMEOUT_S = 20

@@ -1,18 +1,24 @@
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from aiuq_cli.commands.options import Call, with_settings
-from aiuq_cli.report.text import printable, table
-from aiuq_cli.settings.many import BatchOptions, BatchSettings
-from aiuq_cli.support.errors import BatchError, UsageError
+from aiuq_cli.report.text import printable, rounded, table
+from aiuq_cli.settings.many import BatchOptions
+from aiuq_cli.support.errors import BatchError
 
-DEFAULT_OUT = "batch.aiuq"
+if TYPE_CHECKING:
+    from aiuq_cli.batch.ledger import Row
+    from aiuq_cli.batch.plan import Plan
+    from aiuq_cli.batch.run import Batch, Finished
+
 SHOWN_FAILURES = 20
+SHOWN_CONFIGS = 8
 
 
 def _log(path: Path | None, message: str) -> None:
@@ -22,49 +28,77 @@ def _log(path: Path | None, message: str) -> None:
             file.write(f"{datetime.now().astimezone().isoformat(timespec='seconds')} {printable(message)}\n")
 
 
-def run(paths: Sequence[Path], call: Call[Any]) -> None:
-    from aiuq_cli.batch.plan import plan_jobs
-    from aiuq_cli.batch.run import run_batch, split_finished
-    from aiuq_cli.batch.work import FAILED, OK, rows_with
+def _sources(plan: Plan) -> Iterator[str]:
+    """Which configs applied, and which columns of the sheet became settings."""
+    if plan.configs:
+        more = len(plan.configs) - SHOWN_CONFIGS
+        yield f"Settings from {', '.join(map(str, plan.configs[:SHOWN_CONFIGS]))}" + f" and {more} more" * (more > 0)
+    if plan.sheet:
+        taken = ", ".join(f"{heading!r} as {name}" for heading, name in plan.sheet.settings.items()) or "none"
+        yield f"Settings from the sheet: {taken}. Notes: {', '.join(map(repr, plan.sheet.notes)) or 'none'}."
 
-    settings = call.settle(BatchSettings)
-    if not paths and not settings.sheet:
-        raise UsageError("Name the videos or their folders, or give --sheet.")
-    out = settings.out or Path(DEFAULT_OUT).absolute()
-    jobs = plan_jobs(paths, call.config, call.options, settings, out)
+
+def _news(row: Row) -> Iterator[str]:
+    model = "" if row.status == "skipped" else f" {row.model}".rstrip()
+    yield f"{row.name}{model}: {row.status}" + f". {row.message}" * bool(row.message)
+    if row.answer and row.status == "ok":
+        for name, entry in row.answer.shown["parameters"].items():
+            yield "  {} = {} ({} to {}) {}".format(name, *rounded(entry), entry["unit"]).rstrip()
+        yield from ("  Warning ({code}): {message}".format(**warning) for warning in row.answer.shown["warnings"])
+
+
+def _closing(finished: Finished) -> str:
+    counts = Counter(row["status"] for row in finished.result["rows"])
+    others = [f"{counts[status]} {status}" for status in ("stale", "missing", "skipped") if counts[status]]
+    line = "{ok} ok ({unchanged} unchanged), {failed} failed, {waiting} still being written."
+    return line.format(**finished.result["counts"]) + f" The summary also lists {', '.join(others)}." * bool(others)
+
+
+def _preview(batch: Batch, call: Call[Any]) -> None:
+    work = [
+        (row.name, row.model, *(("to do", "") if to_do else (row.status.replace("ok", "done"), row.message)))
+        for row, to_do in batch.preview()
+    ]
+    listed = [dict(zip(("video", "model", "status", "message"), row, strict=True)) for row in work]
+    call.show({"work": listed}, [*map(printable, _sources(batch.plan)), *table(work)])
+
+
+def run(paths: Sequence[Path], call: Call[Any]) -> None:
+    from aiuq_cli.batch.run import Batch
+
+    batch = Batch(paths, call.config, call.options)
+    settings, summary = batch.settings, batch.out / "summary.csv"
     if settings.dry_run:
-        rows, left = split_finished(jobs, out)
-        rows += [row for job in left for row in rows_with(job, "to do", "")]
-        work = sorted((row["video"], row["model"], row["status"].replace(OK, "done"), row["message"]) for row in rows)
-        call.show(
-            {"work": [dict(zip(("video", "model", "status", "message"), row, strict=True)) for row in work]},
-            table(work),
-        )
+        _preview(batch, call)
         return
-    _log(settings.log_file, f"Started on {len(jobs)} videos.")
+    for line in (f"Started on {len(batch.plan.jobs)} videos.", *_sources(batch.plan)):
+        _log(settings.log_file, line)
     with call.progress() as progress:
 
-        def tell(row: dict[str, Any], share: float) -> None:
-            progress(printable(row["video"]), share)
-            _log(
-                settings.log_file,
-                " ".join([row["status"], row["video"], row["model"], *row.get("warnings", ()), row["message"]]),
-            )
+        def tell(row: Row, share: float) -> None:
+            progress(printable(row.name), share)
+            codes = [warning["code"] for warning in row.answer.shown["warnings"]] if row.answer else []
+            if row.status != "skipped" or row.told != row.news:
+                _log(settings.log_file, " ".join([row.status, row.name, row.model, *codes, row.message]))
 
-        result = run_batch(jobs, settings, out, tell)
-    if settings.report:
-        from aiuq_cli.report.page import write_report
-
-        write_report(result)
-    closing = "{ok} ok ({unchanged} unchanged), {failed} failed, {waiting} still being written.".format(
-        **result["counts"]
-    )
-    _log(settings.log_file, closing)
-    call.show(result, [closing, f"Saved in {printable(out / 'summary.csv')}"])
-    if failures := [row for row in result["rows"] if row["status"] == FAILED]:
+        finished = batch.run(tell)
+    _log(settings.log_file, _closing(finished))
+    # What is said only once is said under --quiet too.
+    news = [row for row in finished.news if settings.digest or row.status == "skipped"]
+    lines = [line for row in news for line in _news(row)]
+    lines += [f"{summary} had been edited. That copy is now {copy.name}." for copy in finished.set_aside]
+    if not (settings.digest or call.quiet):
+        lines = [*_sources(batch.plan), *lines, _closing(finished), f"Saved in {summary}"]
+    if call.json:
+        call.show(finished.result, [])
+    elif lines:
+        print("\n".join(map(printable, lines)))
+    if failures := [row for row in finished.rows if row.status == "failed"]:
+        if settings.digest:
+            raise typer.Exit(BatchError.exit_status)
         for row in failures[:SHOWN_FAILURES]:
-            print(printable("{video} {model}: {message}".format(**row)), file=sys.stderr)
-        raise BatchError(f"{len(failures)} of the fits failed. See {out / 'summary.csv'}.")
+            print(printable(f"{row.name} {row.model}: {row.message}"), file=sys.stderr)
+        raise BatchError(f"{len(failures)} of the fits failed. See {summary}.")
 
 
 @with_settings(BatchOptions)

@@ -18,6 +18,10 @@ type Record = dict[str, Any]
 type Progress = Callable[[str, float], None]  # a stage's name, and the share of it that is done
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
 def stamped(command: str, body: Record, source: Record | list[Record], settings: Record) -> Record:
     libraries = {name: sys.modules[name].__version__ for name in ("numpy", "tifffile") if name in sys.modules}
     return {
@@ -27,7 +31,7 @@ def stamped(command: str, body: Record, source: Record | list[Record], settings:
         "input": source,
         "settings": settings,
         "versions": {"aiuq": __version__, "python": platform.python_version(), **libraries},
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "created": now(),
     }
 
 

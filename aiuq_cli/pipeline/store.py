@@ -5,22 +5,36 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+from aiuq_cli.pipeline.identity import identified, identity_of
 from aiuq_cli.pipeline.record import FORMAT_VERSION, Record
 from aiuq_cli.support.errors import AiuqError, InputError
-from aiuq_cli.support.files import PARTIAL, absolute, columns_csv, json_bytes, write_file
+from aiuq_cli.support.files import (
+    PARTIAL,
+    absolute,
+    columns_csv,
+    json_bytes,
+    partial_path,
+    relative_path,
+    sweep,
+    write_file,
+)
 
 SUFFIX = ".aiuq"
 RESULT = "result.json"
+SUMMARY = "summary.json"  # a batch's result
 THUMBNAIL = "frame.json"
 DECOMPOSITION = "decomposition.h5"
 CHAINS = "chains.nc"
+LEDGER = ".ledger"  # marks a batch's folder
 OWNER = "source.txt"  # names the input whose results these are
 LABELLED = ("method", "anisotropy", "image", "channel", "z", "position", "frames", "roi", "mask", "bin", "rank")
+LABELLED += ("regions",)
+INCIDENTAL = ("created", "stages", "folder", "versions", "configs", "input", "settings")  # or held by the identity
 UNSAID = (None, "aiuq", "none")
 ENDS = ("estimate", "lower", "upper")
 
@@ -36,37 +50,88 @@ def settings_label(settings: Record, command: str = "fit") -> str:
     words = [command] * (command != "fit") + [model] * model.isidentifier()
     for name in LABELLED:
         if (value := settings.get(name)) not in UNSAID and (name, value) != ("bin", 1):
-            words.append(str(value) if name == "method" else f"{name}-{Path(value).stem if name == 'mask' else value}")
+            word = Path(value).stem if name in ("mask", "regions") else value
+            words.append(str(value) if name == "method" else f"{name}-{word}")
     return re.sub(r"[^\w.+-]", "-", "_".join(words))[:120]
 
 
-def _claim(parent: Path, source: Path) -> Path:
-    """NAME.aiuq, or NAME-2.aiuq and so on if another input of that name came first."""
+def numbered(path: Path) -> Iterator[Path]:
+    """LABEL.1, LABEL.2 and so on: where earlier results are set aside."""
+    return (path.with_name(f"{path.name}.{number}") for number in itertools.count(1))
+
+
+def read_stored(folder: Path) -> Record | None:
+    """None if the folder holds no result, or a damaged one."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        result = json.loads((folder / RESULT).read_bytes())
+        return result | {"identity": identity_of(result)}
+    return None
+
+
+def _has_moved(owner: bytes, folder: Path, result: Record) -> bool:
+    """Whether the input that owns `folder` is gone, and had the content of this result's input."""
+    if (folder.parent / os.fsdecode(owner.rpartition(b"\n")[2])).exists() or not isinstance(result["input"], dict):
+        return False
+    inputs = (stored["input"] for one in folder.iterdir() if (stored := read_stored(one)))
+    return any(isinstance(one, dict) and one["xxh128"] == result["input"]["xxh128"] for one in inputs)
+
+
+def _claim(parent: Path, source: Path, result: Record) -> Path:
+    """NAME.aiuq, or NAME-2.aiuq and so on if another input of that name came first.
+
+    The owner is named by a relative path and an absolute one. One holds if the results move, the other if all does.
+    """
     beside = source.parent.resolve() == parent.resolve()
-    owner = os.fsencode(source.name if beside else source.resolve())
+    full = os.fsencode(source.name if beside else source.resolve())
+    relative = full if beside else os.fsencode(relative_path(source.resolve(), parent.resolve()))
+    ours = full if beside else relative + b"\n" + full
     for number in itertools.count(1):
         folder = parent / f"{input_name(source)}{f'-{number}' * (number > 1)}{SUFFIX}"
         folder.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError), (folder / OWNER).open("xb") as file:
-            file.write(owner)
-        if (folder / OWNER).read_bytes() in (owner, b""):  # it is empty for an instant while another run writes it
+            file.write(ours)
+        if (owner := (folder / OWNER).read_bytes()) in (ours, b""):  # empty for an instant while another run writes it
+            break
+        same = owner.startswith(relative + b"\n") or (b"\n" + owner).endswith(b"\n" + full)
+        if same or _has_moved(owner, folder, result):
+            write_file(folder / OWNER, ours)
             break
     return folder
 
 
-def _identity(result: Record) -> object:
-    return result["input"], result["settings"], result["versions"]["aiuq"]
+def _says_the_same(earlier: Record | None, result: Record) -> bool:
+    """One identity can hide a change, in a module that a Python model imports, so the numbers are compared too."""
+
+    def substance(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: substance(item) for name, item in value.items() if name not in INCIDENTAL}
+        return (
+            list(map(substance, value)) if isinstance(value, list) and value and isinstance(value[0], dict) else value
+        )
+
+    return earlier is not None and substance(earlier) == substance(result)
 
 
-def _set_aside(folder: Path, result: Record) -> None:
-    """An earlier result from other settings, or from other pixels, moves to LABEL.1, LABEL.2 and so on."""
-    with contextlib.suppress(FileNotFoundError):
-        content = (folder / RESULT).read_bytes()
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            if _identity(json.loads(content)) == _identity(result):
-                return
-        names = (folder.with_name(f"{folder.name}.{number}") for number in itertools.count(1))
-        folder.rename(next(name for name in names if not name.exists()))
+def _put_in_place(staged: Path, folder: Path) -> None:
+    """A folder cannot be renamed onto one that holds files, so runs that overlap lose nothing."""
+    result = read_stored(staged)
+    assert result
+    while True:
+        if _says_the_same(read_stored(folder), result):
+            for file in staged.iterdir():
+                if file.name == RESULT or not (folder / file.name).exists():  # the user may have added to a table
+                    file.replace(folder / file.name)
+            return
+        move, target = staged, folder
+        if os.path.lexists(folder):
+            move, target = folder, next(name for name in numbered(folder) if not os.path.lexists(name))
+        try:
+            move.rename(target)
+        except OSError:
+            if os.path.lexists(move) and not os.path.lexists(target):  # else another run came first
+                raise
+        if not staged.exists():
+            return
 
 
 def band_columns(name: str, curve: Record) -> dict[str, list[Any]]:
@@ -95,17 +160,20 @@ def curve_tables(result: Record) -> dict[str, bytes]:
 
 
 def _write(parent: Path, source: Path, result: Record, files: Mapping[str, bytes]) -> Record:
-    folder = _claim(parent, source) / settings_label(result["settings"], result["command"])
+    folder = _claim(parent, source, result) / settings_label(result["settings"], result["command"])
     stored = {name: value for name, value in result.items() if name != "thumbnail"} | {"folder": str(folder)}
     thumbnail = {THUMBNAIL: json_bytes(result["thumbnail"])} if "thumbnail" in result else {}
     contents = {**curve_tables(result), **thumbnail, **files, RESULT: json_bytes(stored)}
-    with TemporaryDirectory(PARTIAL, ".", folder.parent) as staging:  # a full disk must not move the earlier result
+    sweep(folder.parent)
+    sweep(folder)
+    staged = partial_path(folder)
+    try:
+        staged.mkdir()
         for name, content in contents.items():
-            write_file(Path(staging, f"{name}{PARTIAL}"), content)
-        _set_aside(folder, result)
-        folder.mkdir(exist_ok=True)
-        for name in contents:
-            Path(staging, f"{name}{PARTIAL}").replace(folder / name)
+            write_file(staged / name, content)
+        _put_in_place(staged, folder)
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
     return stored
 
 
@@ -116,6 +184,10 @@ def store_result(result: Record, source: Path, out: Path | None, files: Mapping[
         out = next(folder for folder in source.parents if folder.is_dir())
         out = out if os.access(out, os.W_OK) else Path.cwd()
     try:
+        result = identified(result)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename} any more: {error.strerror}.") from error
+    try:
         return _write(out, source, result, files)
     except OSError as error:
         raise AiuqError(f"Cannot write the result under {out}: {error.strerror}. Give another --out.") from error
@@ -123,12 +195,8 @@ def store_result(result: Record, source: Path, out: Path | None, files: Mapping[
 
 def load_result(path: Path) -> Record:
     """A stored result, from its file or from a folder that holds just one."""
-    found = (
-        sorted(path.rglob(RESULT))
-        if path.is_dir() and not (path / RESULT).exists()
-        else [path / RESULT if path.is_dir() else path]
-    )
-    found = [path / "summary.json"] if (path / "summary.json").is_file() else found
+    found = [file for file in (path / SUMMARY, path / RESULT) if file.is_file()][:1] if path.is_dir() else [path]
+    found = found or sorted(file for file in path.rglob(RESULT) if file.parent.suffix != PARTIAL)
     if len(found) != 1:
         choices = ", ".join(str(one.parent) for one in found[:8])
         raise InputError(f"{path} holds {len(found)} results{f'. Name one: {choices}' * bool(found)}.")

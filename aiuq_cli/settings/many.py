@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings.base import Settings
@@ -18,6 +18,10 @@ class BatchSettings(Caching, Output, Sheet):
     """What holds for a whole batch."""
 
     jobs: f.Count | None = option(None, "N", "Videos to fit at once (default: as cores and memory allow).")
+    exclude: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = option(
+        [], "GLOB", "Leave out the files and folders that match, such as 'snap*'; repeat it."
+    )
+    digest: bool = option(False, "", "Print only what is new since the last run, and nothing if nothing is.")
     dry_run: bool = option(False, "", "List the work, and do none of it.")
     log_file: f.Location | None = option(None, "FILE", "Append a plain log to this file.")
     settle: f.Duration = option("2s", "TIME", "A file that was written to this recently is left for the next run.")

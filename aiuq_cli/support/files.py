@@ -25,6 +25,14 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
+def relative_path(path: Path | str, start: Path | str) -> str:
+    """The path from `start`, or the whole path where there is none, as between two drives."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return str(path)
+
+
 def _machine() -> str | None:
     """A tag shared by the processes that can see each other's ids. None where those cannot be probed."""
     if os.name != "posix":

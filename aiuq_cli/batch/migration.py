@@ -1,0 +1,42 @@
+"""A batch's folder of format 1, whose ledger had one sealed file for each row, carries on in the present format."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from aiuq_cli.batch.answers import answer_of, parts_of
+from aiuq_cli.batch.ledger import ROWS, Ledger, Request, Row, Sighting, Status, following, read_ledger
+from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes
+from aiuq_cli.pipeline.store import LEDGER, SUMMARY, read_stored
+
+
+def _row(out: Path, path: Path) -> Row | None:
+    """Where its settings came from is unknown, so they rank lowest, and a folder's config can contradict them."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        old = json.loads(path.read_bytes())
+        if old.pop("seal") == digest_of(old) and (result := read_stored(out / old["result"])):
+            video, digest = Path(old["path"]), result["input"]["xxh128"]
+            answer = answer_of(result, out, out / old["result"], digest)
+            parts = [] if video.is_dir() else parts_of(video, (video, *map(Path, old["parts"])))
+            request = Request(config=result["settings"], options={"model": result["settings"]["model"]})
+            place, seen = PurePath(old["result"]).parent.parent.as_posix(), Sighting(parts, None, digest)
+            row = Row(old["path"], old["model"], old["video"], place, request, old["columns"], 0, answer.created)
+            row = replace(row, status=Status.OK, answer=answer, seen=seen)
+            return replace(row, told=row.news)
+    return None
+
+
+def open_ledger(out: Path) -> Ledger:
+    """The files of format 1 are read until the first run has saved a ledger of its own."""
+    if (out / LEDGER / ROWS).exists():
+        return read_ledger(out)
+    ledger, rows = Ledger(out), [row for path in (out / LEDGER).glob("*.json") if (row := _row(out, path))]
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        table, summary = out / "summary.csv", json.loads((out / SUMMARY).read_bytes())
+        ledger.counts, rows = summary["counts"], list(following(rows, summary["folder"], out))
+        if table.stat().st_mtime <= (out / SUMMARY).stat().st_mtime:  # it was written first, so it was not edited
+            ledger.written = [digest_of_bytes(table.read_bytes())]
+    for row in rows:
+        ledger.add(row)
+    return ledger
