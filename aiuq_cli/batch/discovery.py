@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import takewhile
@@ -14,10 +13,9 @@ from aiuq_cli.pipeline.store import SUFFIX
 from aiuq_cli.support.errors import InputError
 from aiuq_cli.support.files import absolute
 from aiuq_cli.video.folder import TIFF_SUFFIXES, holds_one_frame, sequences
-from aiuq_cli.video.formats import BY_SUFFIX, is_glob
+from aiuq_cli.video.formats import BY_SUFFIX, ZARR_MARKS, is_glob
+from aiuq_cli.video.micromanager import first_part
 from aiuq_cli.video.video import MIN_FRAMES
-
-_LATER_PART = re.compile(r"(.*_MMStack.*)_\d+(\.ome\.tif)")  # Micro-Manager starts a new file every 4 GB
 
 
 def _is_one_frame(path: Path) -> bool:
@@ -41,9 +39,8 @@ def _videos_in(folder: Path, names: Collection[str]) -> Iterator[Path]:
     if frames:
         yield folder
     for file in files:
-        part = _LATER_PART.fullmatch(file.name)
         stray = frames and file.suffix.lower() in TIFF_SUFFIXES and (file in frames or _is_one_frame(file))
-        if file.suffix.lower() in BY_SUFFIX and not stray and not (part and part[1] + part[2] in names):
+        if file.suffix.lower() in BY_SUFFIX and not stray and first_part(file.name) not in names:
             yield file
 
 
@@ -67,10 +64,14 @@ def _walk(root: Path, passed_over: Callable[[Path], bool]) -> Iterator[Path]:
             continue
         seen.add(real)
         try:
-            items = [item for item in os.scandir(folder) if not item.name.startswith(".")]
+            items = list(os.scandir(folder))
         except OSError:
             yield folder  # it becomes a failed row, and so is seen
             continue
+        if any(item.name in ZARR_MARKS for item in items):
+            yield folder
+            continue
+        items = [item for item in items if not item.name.startswith(".")]
         links = {item.name for item in items if item.is_symlink()}
         children = {item.name for item in items if (os.path.isdir(item) if item.name in links else item.is_dir())}  # noqa: PTH112
         for name in sorted(children, reverse=True):

@@ -73,11 +73,11 @@ def _shared_out(tasks: Sequence[Task], settings: BatchSettings) -> tuple[list[Ta
 class Batch:
     """One run: its settings, its videos, and the folder that it shares with the runs before it."""
 
-    def __init__(self, paths: Sequence[Path], config: Entries, options: Entries) -> None:
-        self.began = time.time()
+    def __init__(self, paths: Sequence[Path], config: Entries, options: Entries, in_process: bool = False) -> None:
+        self.began, self.in_process = time.time(), in_process
         self.settings = settle(BatchSettings, config | options, ANALYSIS_KEYS)
         self.out = absolute(self.settings.out or Path(DEFAULT_OUT))
-        require_free(self.out, self.settings.report)
+        require_free(self.out, page=bool(self.settings.report or self.settings.figures))
         try:
             self.plan: Plan = plan_batch(paths, config, options, self.settings)
         except AiuqError:
@@ -106,7 +106,8 @@ class Batch:
         for task in (task for task in tasks if task.video in unsettled):
             ended(task.all_rows(Status.WAITING, STILL_GROWING), 0)
         ready, workers = _shared_out([task for task in tasks if task.video not in unsettled], self.settings)
-        with contextlib.closing(run_all(partial(run_task, out=self.out), ready, workers, self.settings)) as done:
+        work = partial(run_task, out=self.out)
+        with contextlib.closing(run_all(work, ready, workers, self.settings, self.in_process)) as done:
             for count, (task, rows) in enumerate(done, 1):
                 rows = rows or task.all_rows(Status.FAILED, "Its worker died, perhaps for lack of memory.")
                 ended(rows, count / len(ready))
@@ -146,6 +147,9 @@ class Batch:
             return self._finish(ledger, enrolled, set_aside)
 
 
-def run_batch(paths: Sequence[Path], config: Entries, options: Entries) -> Record:
-    """The content of summary.json. A video that fails costs its row, and raises nothing."""
-    return Batch(paths, config, options).run().result
+def run_batch(paths: Sequence[Path], config: Entries, options: Entries, in_process: bool = False) -> Record:
+    """The content of summary.json. A video that fails costs its row, and raises nothing.
+
+    With `in_process`, a single worker's fits run in the caller's process, since a new one imports its script again.
+    """
+    return Batch(paths, config, options, in_process).run().result

@@ -143,10 +143,11 @@ def write_summary(ledger: Ledger, settings: Output | None = None, draw: bool = T
     copies = _write_table(ledger, summary_csv(rows))
     if not _is_foreign(out / SUMMARY):
         write_file(out / SUMMARY, json_bytes(result))
-    if draw and (ledger.page_owed or (settings and settings.report)) and not _is_foreign(out / PAGE):
+    asked = settings and (settings.report or settings.figures)
+    if draw and (asked or ledger.page_owed) and not _is_foreign(out / PAGE):
         from aiuq_cli.report.page import write_report
 
-        write_report(result)
+        write_report(result, settings)
         if ledger.page_owed:
             ledger.page_owed = False
             ledger.save()

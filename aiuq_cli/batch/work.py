@@ -9,7 +9,7 @@ from aiuq_cli.batch.answers import answer_of, content_of, files_of, parts_of, se
 from aiuq_cli.batch.ledger import Row, Sighting, Status
 from aiuq_cli.pipeline.identity import Stamp, named_files, stamp_of
 from aiuq_cli.pipeline.record import Record, now
-from aiuq_cli.settings.schema import RECORDED, FitSettings, Output
+from aiuq_cli.settings.schema import RECORDED, Figures, FitSettings, Output
 from aiuq_cli.support.errors import AiuqError
 
 STILL_GROWING = "It is still being written."
@@ -33,9 +33,7 @@ def _ended(row: Row, status: Status, message: str) -> Row:
 
 def drawing_of(settings: Output) -> Record | None:
     """The settings of a result's page, if it is to have one."""
-    if not settings.report:
-        return None
-    return {name: value for name, value in settings.record(Output).items() if name not in ("out", "threads")}
+    return settings.record(Figures) if settings.report or settings.figures else None
 
 
 def stamp_now(files: list[Path]) -> Stamp | None:
@@ -46,9 +44,9 @@ def stamp_now(files: list[Path]) -> Stamp | None:
 
 
 def _fit(task: Task, row: Row, settings: FitSettings, out: Path) -> Row:
-    from aiuq_cli.analyses.fitting import fit_video
+    from aiuq_cli.analyses.fit import fit_video
     from aiuq_cli.pipeline.stages import Pipeline
-    from aiuq_cli.report.publishing import publish
+    from aiuq_cli.report.publishing import save
     from aiuq_cli.video.video import MIN_FRAMES, open_video
 
     named = list(named_files(settings.record(*RECORDED)).values())
@@ -64,7 +62,7 @@ def _fit(task: Task, row: Row, settings: FitSettings, out: Path) -> Row:
         pipeline.require_unchanged()
     if stamp_now(named) != before:
         return _ended(row, Status.WAITING, "Its mask or its model changed during the fit.")
-    stored = publish(result, task.video, settings.model_copy(update={"out": out / row.place}))
+    stored = save(result, task.video, settings.model_copy(update={"out": out / row.place})).record
     seen = Sighting(parts, stamp, content_of(task.video, files, pipeline.digest))
     answer = replace(answer_of(stored, out, Path(stored["folder"]), seen.content), drawing=drawing_of(settings))
     return replace(row, status=Status.OK, message="", answer=answer, seen=seen, date=answer.created)
@@ -74,6 +72,8 @@ def run_task(task: Task, out: Path) -> list[Row]:
     """A failure costs its own row. One that came while the file grew is no failure: the next run takes it."""
     from threadpoolctl import threadpool_limits
 
+    from aiuq_cli.video.stack import NoVideoError
+
     rows, before = [], stamp_now(files_of(task.video))
     for row, settings in task.fits:
         try:
@@ -82,6 +82,8 @@ def run_task(task: Task, out: Path) -> list[Row]:
         except Exception as error:
             if stamp_now(files_of(task.video)) != before:
                 rows.append(_ended(row, Status.WAITING, STILL_GROWING))
+            elif isinstance(error, NoVideoError) and not task.surely_a_video:
+                rows.append(_ended(row, Status.SKIPPED, str(error)))
             else:
                 message = str(error) if isinstance(error, AiuqError) else f"{type(error).__name__}: {error}"
                 rows.append(_ended(row, Status.FAILED, message))

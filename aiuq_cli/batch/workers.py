@@ -107,8 +107,10 @@ def _on_dask[Item, Result](
 
 
 def run_all[Item, Result](
-    work: Callable[[Item], Result], items: Sequence[Item], processes: int, settings: BatchSettings
+    work: Callable[[Item], Result], items: Sequence[Item], processes: int, settings: BatchSettings, in_process: bool
 ) -> Done[Item, Result]:
     if items and (settings.scheduler or settings.cluster):
         return _on_dask(work, items, settings)
+    if in_process and processes == 1:
+        return ((item, work(item)) for item in items)
     return _locally(work, items, processes)

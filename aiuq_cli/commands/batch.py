@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from aiuq_cli.commands.options import Call, with_settings
-from aiuq_cli.report.text import printable, rounded, table
+from aiuq_cli.report.text import printable, table
 from aiuq_cli.settings.many import BatchOptions
 from aiuq_cli.support.errors import BatchError
 
@@ -39,11 +39,13 @@ def _sources(plan: Plan) -> Iterator[str]:
 
 
 def _news(row: Row) -> Iterator[str]:
+    from aiuq_cli.results.estimate import Estimate
+
     model = "" if row.status == "skipped" else f" {row.model}".rstrip()
     yield f"{row.name}{model}: {row.status}" + f". {row.message}" * bool(row.message)
     if row.answer and row.status == "ok":
         for name, entry in row.answer.shown["parameters"].items():
-            yield "  {} = {} ({} to {}) {}".format(name, *rounded(entry), entry["unit"]).rstrip()
+            yield f"  {name} = {Estimate(**entry).text()} {entry['unit']}".rstrip()
         yield from ("  Warning ({code}): {message}".format(**warning) for warning in row.answer.shown["warnings"])
 
 

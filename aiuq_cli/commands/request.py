@@ -60,11 +60,9 @@ class Request[Schema: Settings]:
     def deliver(self, result: Result, source: object, settings: Output) -> Result:
         if not self.stores(settings):
             return result
-        from aiuq_cli.report.publishing import publish
-        from aiuq_cli.results.result import typed
+        from aiuq_cli.batch.publishing import publish
 
-        path = source if isinstance(source, Path) else Path("array")
-        return typed(publish(result.record, path, settings, result.files())).attaching(result.attachments)
+        return publish(result, source if isinstance(source, Path) else Path("array"), settings)
 
     def _run(self, name: str, subject: object, source: object, settings: Any) -> Result:
         """`subject` is what the analysis takes, and `source` is the input after which its folder is named."""

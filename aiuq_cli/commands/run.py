@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from aiuq_cli.analyses.registry import Run
 from aiuq_cli.commands.options import Call, with_settings
 from aiuq_cli.settings.config import Recorded, read_config, read_record, settle
 from aiuq_cli.settings.fields import listed
 from aiuq_cli.settings.many import BatchOptions, BatchSettings
-from aiuq_cli.settings.run import Run
 from aiuq_cli.settings.schema import Caching, FitSettings, Output
 from aiuq_cli.support.errors import UsageError
 
@@ -35,34 +35,27 @@ def _command(name: str) -> Any:
 
 
 def _read(file: Path) -> Recorded:
-    return read_record(file) or Recorded(read_config(file), [], None)
+    return read_record(file) or Recorded(read_config(file), [], [])
 
 
 def _run(
     file: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a result.json.")], call: Call[Any]
 ) -> None:
     """The key input names the videos, and command chooses an analysis other than fit. Options override the file."""
-    from aiuq_cli.commands import batch, fit
+    from aiuq_cli.commands import batch
 
     record = _read(file)
-    call = replace(call, config=record.entries, members=record.members)
+    call = replace(call, config=record.entries, members=record.members, digests=record.digests)
     chosen = settle(Run, call.entries, unused=call.entries)
     paths = list(chosen.input)
     if not paths and "sheet" not in call.entries:
         raise UsageError(f"{file} names no input. Add a line such as 'input: video.tif'.")
     if chosen.command == "joint":
-        own = call.members or [{}] * len(paths)
-        fit.fit_jointly(
-            [
-                (path, replace(call, config=call.config | entries).settle(FitSettings))
-                for path, entries in zip(paths, own, strict=True)
-            ],
-            call,
-        )
+        replace(call, schema=FitSettings).run_jointly(paths)
     elif chosen.command == "batch" or (chosen.command == "fit" and _is_batch(paths, call)):
         batch.run(paths, call)
     elif chosen.command == "fit":
-        fit.fit_one(paths[0], call, record.digest)
+        replace(call, schema=FitSettings).run("fit", paths[0])
     elif chosen.command != "series" and len(paths) != 1:
         raise UsageError(f"{file}: the command {chosen.command} takes one input.")
     else:

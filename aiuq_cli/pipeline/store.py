@@ -16,7 +16,6 @@ from aiuq_cli.support.errors import AiuqError, InputError
 from aiuq_cli.support.files import (
     PARTIAL,
     absolute,
-    columns_csv,
     json_bytes,
     partial_path,
     relative_path,
@@ -27,16 +26,14 @@ from aiuq_cli.support.files import (
 SUFFIX = ".aiuq"
 RESULT = "result.json"
 SUMMARY = "summary.json"  # a batch's result
-THUMBNAIL = "frame.json"
-DECOMPOSITION = "decomposition.h5"
-CHAINS = "chains.nc"
 LEDGER = ".ledger"  # marks a batch's folder
 OWNER = "source.txt"  # names the input whose results these are
-LABELLED = ("method", "anisotropy", "image", "channel", "z", "position", "frames", "roi", "mask", "bin", "rank")
-LABELLED += ("regions",)
+LABELLED = (
+    *("method", "anisotropy", "image", "channel", "z", "position"),
+    *("frames", "roi", "mask", "regions", "bin", "rank"),
+)
 INCIDENTAL = ("created", "stages", "folder", "versions", "configs", "input", "settings")  # or held by the identity
 UNSAID = (None, "aiuq", "none")
-ENDS = ("estimate", "lower", "upper")
 
 
 def input_name(source: Path) -> str:
@@ -134,42 +131,15 @@ def _put_in_place(staged: Path, folder: Path) -> None:
             return
 
 
-def band_columns(name: str, curve: Record) -> dict[str, list[Any]]:
-    return {name + f"_{end}" * (end != "estimate"): curve[end] for end in ENDS}
-
-
-def curve_tables(result: Record) -> dict[str, bytes]:
-    tables = {}
-    if msd := result.get("msd"):
-        area = msd["unit"].replace("^", "")
-        columns = {f"lag_{msd['lag_unit']}": msd["lag"]}
-        for name in (name for name in result if name.startswith("msd")):
-            columns |= band_columns(f"{name}_{area}", result[name])
-        tables["msd.csv"] = columns_csv(columns | band_columns("exponent", msd["exponent"]))
-    if moduli := result.get("moduli"):
-        columns = (
-            {"omega_rad_per_s": moduli["omega"]}
-            | band_columns("storage_Pa", moduli["storage"])
-            | band_columns("loss_Pa", moduli["loss"])
-        )
-        tables["moduli.csv"] = columns_csv(columns)
-        tables["compliance.csv"] = columns_csv(
-            {"lag_s": result["compliance"]["lag"]} | band_columns("compliance_per_Pa", result["compliance"])
-        )
-    return tables
-
-
 def _write(parent: Path, source: Path, result: Record, files: Mapping[str, bytes]) -> Record:
     folder = _claim(parent, source, result) / settings_label(result["settings"], result["command"])
-    stored = {name: value for name, value in result.items() if name != "thumbnail"} | {"folder": str(folder)}
-    thumbnail = {THUMBNAIL: json_bytes(result["thumbnail"])} if "thumbnail" in result else {}
-    contents = {**curve_tables(result), **thumbnail, **files, RESULT: json_bytes(stored)}
+    stored = result | {"folder": str(folder)}
     sweep(folder.parent)
     sweep(folder)
     staged = partial_path(folder)
     try:
         staged.mkdir()
-        for name, content in contents.items():
+        for name, content in {**files, RESULT: json_bytes(stored)}.items():
             write_file(staged / name, content)
         _put_in_place(staged, folder)
     finally:

@@ -1,17 +1,17 @@
-"""A finished result goes to disk, with its page if that is asked for."""
+"""A finished result goes to disk, with its page and figures if those are asked for."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.store import store_result
+from aiuq_cli.results.result import Result, typed
 from aiuq_cli.settings.schema import Output
 
 
-def publish(result: Record, source: Path, settings: Output, files: Mapping[str, bytes] | None = None) -> Record:
-    stored = store_result(result, source, settings.out, files or {})
-    if settings.report:
+def save(result: Result, source: Path, settings: Output) -> Result:
+    """The result as stored. Commands call `batch.publishing.publish`, which also looks after a batch's summary."""
+    stored = typed(store_result(result.record, source, settings.out, result.files())).attaching(result.attachments)
+    if settings.report or settings.figures:
         from aiuq_cli.report.page import write_report
 
-        write_report(stored)
+        write_report(stored, settings)
     return stored

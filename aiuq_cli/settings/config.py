@@ -129,7 +129,7 @@ class Recorded:
 
     entries: Entries
     members: list[Entries]  # each input's own settings, if it has several
-    digest: str | None  # of the input, if it has one
+    digests: list[str | None]  # of each input
 
 
 def read_record(path: Path) -> Recorded | None:
@@ -145,7 +145,7 @@ def read_record(path: Path) -> Recorded | None:
         inputs = result["input"] if isinstance(result["input"], list) else [result["input"]]
         values = {"command": result["command"], "input": [one["path"] for one in inputs], **result["settings"]}
         members = [entries(member["settings"]) for member in result.get("videos", result.get("points", ()))]
-        return Recorded(entries(values), members, inputs[0].get("xxh128"))
+        return Recorded(entries(values), members, [one.get("xxh128") for one in inputs])
     except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return None
 

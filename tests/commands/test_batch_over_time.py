@@ -225,6 +225,15 @@ def test_a_folders_config_applies_however_the_video_is_named():
     assert f"Settings from {Path('aiuq.yaml').absolute()}" in batch("d").out
     batch(".", out="all.aiuq")
     assert summary()[0]["pixel_size_um"] == summary("all.aiuq")[0]["pixel_size_um"] == "5.0"
+    assert "aiuq.yaml" in command("fit", "d/a.tif").out
+    assert aiuq.load_result("d/a.aiuq")["video"]["pixel_size_um"] == 5
+
+
+@pytest.mark.parametrize("words", [("fit",), ("compare", "--models", "bm,fbm")])
+def test_a_rerun_of_a_result_says_that_its_input_changed(words):
+    folder = json.loads(command(*words, "d/a.tif", "--json").out)["folder"]
+    put("d/a.tif", 1)
+    assert "input_changed" in command("run", f"{folder}/result.json").out
 
 
 def test_the_batch_says_which_columns_became_settings():
@@ -252,6 +261,8 @@ def test_a_snapshot_is_listed_once_and_is_no_failure():
     assert batch("d", *BOTH, "--quiet").out == "snap.tif: skipped. It is no video: it has 1 frame in time.\n"
     assert batch("d", *BOTH, "--quiet") == (0, "", "")
     assert statuses()[2:] == [("snap.tif", "", "skipped")]
+    np.save("d/list.npy", np.arange(9))
+    assert "list.npy: skipped" in batch("d").out
     put("d/a.tif", movie(0)[0])
     for _ in range(2):
         batch("d", status=5)

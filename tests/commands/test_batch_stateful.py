@@ -133,7 +133,7 @@ class Lab(RuleBasedStateMachine):
         self.changed("mask.tif", mask(width))
 
     def _batch(self, folder, models):
-        return batch(folder, "--model", models, "--sheet", "sheet.csv", status=None)
+        return batch(folder, "--model", models, "--sheet", "sheet.csv", "--exclude", "mask.tif", status=None)
 
     @rule(asked=batches)
     def run_batch(self, asked):

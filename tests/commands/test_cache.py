@@ -77,6 +77,7 @@ def test_a_kill_during_a_write_loses_nothing(cli, video_file, name):
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, name, "fit", video_file]).returncode == -9
     assert cli("fit", video_file, "--json")["parameters"] == aiuq.fit(video_file, no_cache=True)["parameters"]
     assert aiuq.load_result(earlier["folder"]) == earlier
+    assert not list(video_file.parent.rglob("*.partial"))
 
 
 def test_a_full_disk_costs_the_cache_nothing_and_keeps_earlier_results(cli, video_file, private_cache):

@@ -2,7 +2,6 @@ import pytest
 
 from aiuq_cli import UsageError
 from aiuq_cli.models.formula import expression_of
-from aiuq_cli.report.text import rounded
 from aiuq_cli.settings.config import configs_in, from_options, read_config, settle
 from aiuq_cli.settings.folders import entries_for
 from aiuq_cli.settings.latent import DecomposeSettings
@@ -104,19 +103,6 @@ def test_yaml_is_read_as_text_and_paths_start_from_its_folder(tmp_path):
 def test_a_wrong_config_names_its_line(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):
         configured(tmp_path, text)
-
-
-@pytest.mark.parametrize(
-    ("values", "shown"),
-    [
-        ((0.36812, 0.35347, 0.38291), ("0.368", "0.353", "0.383")),
-        ((12345.6, 9000.0, None), ("12300", "9000", "open")),
-        ((1.234e-8, 1.1e-8, 1.4e-8), ("1.23e-08", "1.10e-08", "1.40e-08")),
-        ((None, None, None), ("unknown", "open", "open")),
-    ],
-)
-def test_rounding_follows_the_error_bar(values, shown):
-    assert rounded(dict(zip(("estimate", "lower", "upper"), values, strict=True))) == shown
 
 
 def test_every_config_above_a_video_applies_and_the_nearest_wins(tmp_path):
