@@ -19,6 +19,7 @@ from aiuq_cli.report.notebook import Result
 from aiuq_cli.results.result import typed
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.config import Entries, Entry, read_config, settle
+from aiuq_cli.settings.groups import GroupSettings
 from aiuq_cli.settings.inference import CalibrateSettings, SampleSettings
 from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.many import SeriesSettings
@@ -123,6 +124,12 @@ def series(videos: Source | Sequence[Source] = (), model: str | None = None, **o
     sources = [_source(video) for video in (videos if isinstance(videos, list | tuple) else [videos])]
     with _request(SeriesSettings, sources, {"model": model} | options) as request:
         return Result(request.run_series(sources))
+
+
+def groups(results: str | os.PathLike[str] | Result, by: str | None = None, **options: Any) -> Result:
+    """Compare the conditions in the column `by` of a batch: its result, its folder or its summary.csv."""
+    with _request(GroupSettings, [], {"by": by} | options) as request:
+        return Result(request.run_groups(Path(results["folder"] if isinstance(results, Result) else results)))
 
 
 def sample(video: Source, model: str | None = None, **options: Any) -> Result:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 ANALYSES = {  # each with its line of help
     "fit": "Estimate how the particles in a video move, with intervals.",
     "compare": "Rank the models on one video.",
+    "groups": "Compare the conditions of a batch, over their replicates.",
     "ddm": "Classical differential dynamic microscopy: structure function, ISF and rates.",
     "series": "Follow the motion over time, and find the gel point.",
     "sample": "Sample the posterior of a model of a video.",

@@ -92,3 +92,8 @@ class Request[Schema: Settings]:
         settings = self.settings_of(videos[0]) if len(videos) == 1 else self.settings
         points = timeline(videos, settings, self.entries, self.settings_of, self.members)
         return self._run("series", points, settings.sheet or videos[0], settings)
+
+    def run_groups(self, results: Path) -> Result:
+        """`results` is a table, or a batch's folder or its summary.json."""
+        folder = results.parent if results.name == "summary.json" else results
+        return self.run("groups", folder / "summary.csv" if folder.is_dir() else results)

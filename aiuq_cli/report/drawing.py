@@ -1,6 +1,7 @@
 """The look that all figures share. A chart keeps the numbers that are drawn on it, for the CSV file beside it."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,9 +23,10 @@ from aiuq_cli.results.tables import Column, Table
 from aiuq_cli.settings.schema import Figures
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#999999"  # Okabe and Ito's, for the colour-blind
-COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c564b", "#7f7f7f", "#9467bd")
 RAMP = ListedColormap(matplotlib.colormaps["viridis"](np.linspace(0, 0.9, 256)))  # its yellow is too pale for lines
 ASPECT = 0.72  # the height of a figure over its width
+UNNAMED = r"(_child\d+|_container\d+|_nolegend_|None)?"  # the labels that Matplotlib makes up
 UM_PER_INCH = 25400
 TEXT_AS_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42, "ps.fonttype": 42}  # so it can be edited
 
@@ -93,10 +95,13 @@ class Panel:
 
     def points(self, x: ArrayLike, y: ArrayLike | Band, name: str, colour: Any = BLUE, **style: Any) -> None:
         """With error bars, if it is a band."""
-        estimate, lower, upper = self.keep(name, x, y)
-        errors = np.nan_to_num([estimate - lower, upper - estimate]).clip(0) if isinstance(y, Band) else None
-        usual = {"label": name, "fmt": "o", "elinewidth": 0.8}
-        self.axes.errorbar(x, estimate, errors, color=colour, **usual | style)
+        self.draw_points(x, self.keep(name, x, y), colour, **{"label": name} | style)
+
+    def draw_points(self, x: ArrayLike, y: Band, colour: Any, size: float = 1, **style: Any) -> None:
+        """Without keeping them."""
+        errors = np.nan_to_num([y.estimate - y.lower, y.upper - y.estimate]).clip(0)
+        usual = {"fmt": "o", "elinewidth": 0.8, "markersize": size * matplotlib.rcParams["lines.markersize"]}
+        self.axes.errorbar(x, y.estimate, errors if errors.any() else None, color=colour, **usual | style)
 
     def level(self, y: float) -> None:
         self.axes.axhline(y, color=GREY, linewidth=0.8, zorder=0)
@@ -119,9 +124,7 @@ class Panel:
     def legend(self, **style: Any) -> None:
         """Labels are passed by hand, since Matplotlib would leave out those that start with an underscore."""
         drawn = [*self.axes.lines, *self.axes.containers, *self.axes.collections]
-        named = [
-            one for one in drawn if (text := str(one.get_label())) and not text.startswith(("_child", "_nolegend"))
-        ]
+        named = [one for one in drawn if not re.fullmatch(UNNAMED, str(one.get_label()))]
         self.axes.legend(named, [str(one.get_label()) for one in named], **style)
 
 

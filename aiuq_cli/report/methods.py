@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.report.text import pretty
 from aiuq_cli.results.fit import FitResult, Rings
+from aiuq_cli.results.groups import GroupsResult
 from aiuq_cli.results.result import Recording, Result
 
 CITATION = "Gu, He, Liu and Luo, arXiv:2309.02468"
@@ -73,7 +74,29 @@ def _fit_sentences(result: FitResult, video: Recording, rings: Rings) -> Iterato
     yield f"The {100 * result.level:g} % intervals {INTERVALS[result.method].format(**settings)}."
 
 
+def _group_sentences(result: GroupsResult) -> Iterator[str]:
+    within, fewest = result.settings["within"], min(group.replicates for group in result.groups.values())
+    program = f"aiuq {result.versions['aiuq']} ({CITATION})"
+    yield f"{result.quantity} was measured in {len(result.members)} videos with {program}."
+    replicate = (
+        f"The videos of one {within} were averaged into one replicate" if within else "Each video was a replicate"
+    )
+    yield f"{replicate}, and each condition had {fewest} or more."
+    yield (
+        f"Replicates were combined{' on a logarithmic scale' * result.logarithmic} in a random-effects model, with"
+        f" Paule and Mandel's estimate of their scatter and {100 * result.level:g} % intervals from Student's t."
+    )
+    if result.contrasts:
+        test = f"a t test paired by {within}" if result.settings["paired"] else "Welch's t test"
+        adjusted = ", with Holm's adjustment for multiple comparisons" * (len(result.contrasts) > 1)
+        yield f"Each condition was compared with {result.control} by {test}{adjusted}."
+    if result.trend:
+        yield f"The trend with {result.by} is a random-effects regression through the replicates."
+
+
 def methods_paragraph(result: Result) -> str | None:
+    if isinstance(result, GroupsResult):
+        return " ".join(_group_sentences(result))
     if isinstance(result, FitResult) and result.video and result.rings:
         return " ".join(_fit_sentences(result, result.video, result.rings))
     return None

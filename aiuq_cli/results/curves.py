@@ -1,5 +1,7 @@
 """Curves with intervals: the MSD, the moduli and the creep compliance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -8,6 +10,13 @@ from aiuq_cli.results.part import Part
 from aiuq_cli.results.tables import Column, Table
 
 SHOWN_LAGS = 8
+
+
+def interpolated(band: Band, x: Array, at: Array, logarithmic: bool) -> Band:
+    """Along straight lines in log x, and in the logarithm of the band if it is `logarithmic`. NaN beyond its ends."""
+    ends = np.log(band) if logarithmic else np.array(band)
+    found = np.array([np.interp(np.log(at), np.log(x), end, left=np.nan, right=np.nan) for end in ends])
+    return Band(*(np.exp(found) if logarithmic else found))
 
 
 class Curve(Part):
@@ -41,14 +50,12 @@ class Msd(Curve):
         return slice(first, last + 1)
 
     def at_lag(self, lag: float) -> dict[str, Estimate]:
-        """The MSD and its exponent at one lag, interpolated along power laws. Beyond the curve, they are missing."""
+        """The MSD and its exponent at one lag. Beyond the ends of the curve, they are missing."""
 
-        def between(values: Array) -> float:
-            return float(np.interp(np.log(lag), np.log(self.lag), values, left=np.nan, right=np.nan))
-
+        at = np.array([lag])
         return {
-            "MSD": Estimate.of((np.exp(between(np.log(end))) for end in self.band), self.unit),
-            "exponent": Estimate.of(map(between, self.exponent)),
+            "MSD": interpolated(self.band, self.lag, at, True).estimates(self.unit)[0],
+            "exponent": interpolated(self.exponent, self.lag, at, False).estimates()[0],
         }
 
     def full_table(self, *more: Column) -> Table:
@@ -64,6 +71,13 @@ class Msd(Curve):
             Column("exponent", self.exponent.at(places)),
         ]
         return Table("msd_at_a_few_lags", columns)
+
+
+def common_lag(curves: Sequence[Msd]) -> float:
+    """The lag at which to compare MSDs: the shortest of those that the most of them support."""
+    first, last = np.array([curve.supported for curve in curves]).T
+    lags = np.unique(first)[:, None]
+    return float(lags[((first <= lags) & (lags <= last)).sum(axis=1).argmax(), 0])
 
 
 class Moduli(Part):

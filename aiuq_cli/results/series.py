@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.results.curves import common_lag
 from aiuq_cli.results.estimate import Estimate
 from aiuq_cli.results.part import Part, Record
 from aiuq_cli.results.result import Measured, Result
@@ -82,10 +83,7 @@ class SeriesResult(Result, command="series"):
 
     @cached_property
     def reference_lag(self) -> float:
-        """The lag at which the MSDs are compared: the one that most of them support, and then the shortest."""
-        first, last = np.array([point.msd.supported for point in self.fitted]).T
-        lags = np.sort(first)[:, None]
-        return float(lags[((first <= lags) & (lags <= last)).sum(axis=1).argmax(), 0])
+        return common_lag([point.msd for point in self.fitted])
 
     def quantities(self, point: Point) -> dict[str, Estimate]:
         """The parameters of a point. A model-free fit has none of its own, so its MSD at one lag stands for them."""

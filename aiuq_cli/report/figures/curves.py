@@ -22,6 +22,12 @@ def label_moduli(panel: Panel, curves: Iterable[Moduli]) -> None:
     panel.axes.set_ylim(np.nanmin(size) / 10**SHOWN_DECADES, np.nanmax(size) * 3)
 
 
+def storage_note(curves: Iterable[Moduli]) -> str:
+    """Why a figure seems to lack G′."""
+    hidden = all((one.storage.upper < one.loss.estimate / 10**SHOWN_DECADES).all() for one in curves)
+    return " G′ is too small to appear: the model is that of a liquid." * hidden
+
+
 def msds_chart(name: str, caption: str, curves: Iterable[tuple[str, Curve]]) -> Chart:
     chart = Chart(name, caption)
     for number, (title, msd) in enumerate(curves):
@@ -32,7 +38,9 @@ def msds_chart(name: str, caption: str, curves: Iterable[tuple[str, Curve]]) -> 
 
 
 def moduli_chart(moduli: Moduli) -> Chart:
-    chart = Chart("moduli", "The moduli, by the generalised Stokes–Einstein relation at ω = 1/t.")
+    chart = Chart(
+        "moduli", "The moduli, by the generalised Stokes–Einstein relation at ω = 1/t." + storage_note([moduli])
+    )
     chart.panel.line(moduli.omega, moduli.storage, "G′, storage", ORANGE)
     chart.panel.line(moduli.omega, moduli.loss, "G″, loss", BLUE)
     label_moduli(chart.panel, [moduli])

@@ -17,6 +17,7 @@ from aiuq_cli.results.result import THUMBNAIL
 
 ISF_CURVES = 5
 COLLAPSED_CURVES = 16
+QUARTILE_RINGS = 3  # the fewest that give a median and quartiles
 DECAYING = (0.15, 0.97)  # outside this range of f, an error in A or B swamps log f
 
 
@@ -36,7 +37,7 @@ def _measured_msd(result: FitResult, rings: RingCurves) -> Band:
     measured, modelled = rings.measured_isf[clear], rings.modelled_isf[clear]
     usable = (modelled > DECAYING[0]) & (modelled < DECAYING[1])
     quartiles = np.full((3, len(rings.lag)), np.nan)
-    for place in np.flatnonzero(usable.any(axis=0)):
+    for place in np.flatnonzero(usable.sum(axis=0) >= QUARTILE_RINGS):
         logs = [np.log(isf[usable[:, place], place].clip(1e-3)) for isf in (measured, modelled)]
         quartiles[:, place] = np.quantile(logs[0] / logs[1], [0.5, 0.25, 0.75])
     fitted = np.exp(np.interp(np.log(rings.lag), np.log(result.msd.lag), np.log(result.msd.estimate)))
