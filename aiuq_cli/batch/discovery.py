@@ -3,45 +3,26 @@
 import glob
 import os
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path, PurePath
-
-import tifffile
 
 from aiuq_cli.pipeline.store import SUFFIX
 from aiuq_cli.support.errors import InputError
 from aiuq_cli.support.files import absolute
-from aiuq_cli.video.folder import TIFF_SUFFIXES, holds_one_frame, sequences
-from aiuq_cli.video.formats import BY_SUFFIX, ZARR_MARKS, is_glob
-from aiuq_cli.video.micromanager import first_part
-from aiuq_cli.video.video import MIN_FRAMES
+from aiuq_cli.video.formats import BY_SUFFIX, FRAMES, ZARR_MARKS, is_glob
+
+READABLE = (*BY_SUFFIX, *FRAMES.suffixes)
 
 
-def _is_one_frame(path: Path) -> bool:
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        return True
-    try:
-        with tifffile.TiffFile(path) as file:
-            return holds_one_frame(file)
-    except Exception:  # a damaged file says nothing about its neighbours
-        return False
+def _videos_in(folder: Path, names: Collection[str], known: Container[str]) -> Iterable[Path]:
+    """Where every file has been fitted as a video, none needs opening, and the readers need not even be imported."""
+    readable = sorted(name for name in names if name.lower().endswith(READABLE) and not name.startswith("."))
+    if all(f"{folder}{os.sep}{name}" in known for name in readable):
+        return [folder / name for name in readable]
+    from aiuq_cli.batch.frames import videos_among
 
-
-def _videos_in(folder: Path, names: Collection[str]) -> Iterator[Path]:
-    files = [folder / name for name in sorted(names) if not name.startswith(".")]
-    frames = {
-        file
-        for group in sequences(files).values()
-        if len(group) >= MIN_FRAMES and sum(_is_one_frame(group[place]) for place in (0, len(group) // 2, -1)) >= 2
-        for file in group
-    }
-    if frames:
-        yield folder
-    for file in files:
-        stray = frames and file.suffix.lower() in TIFF_SUFFIXES and (file in frames or _is_one_frame(file))
-        if file.suffix.lower() in BY_SUFFIX and not stray and first_part(file.name) not in names:
-            yield file
+    return videos_among(folder, names)
 
 
 def is_excluded(path: Path, root: Path, patterns: Collection[str]) -> bool:
@@ -54,7 +35,7 @@ def is_excluded(path: Path, root: Path, patterns: Collection[str]) -> bool:
     return False
 
 
-def _walk(root: Path, passed_over: Callable[[Path], bool]) -> Iterator[Path]:
+def _walk(root: Path, passed_over: Callable[[Path], bool], known: Container[str]) -> Iterator[Path]:
     """Links are followed last, so that what is also reached without one is found once, under its own name."""
     real_root = root.resolve()
     folders, linked_files, seen = deque([root]), [], set[str]()
@@ -77,7 +58,7 @@ def _walk(root: Path, passed_over: Callable[[Path], bool]) -> Iterator[Path]:
         for name in sorted(children, reverse=True):
             if not name.endswith(SUFFIX) and not passed_over(folder / name):
                 (folders.appendleft if name in links else folders.append)(folder / name)
-        for video in _videos_in(folder, {item.name for item in items} - children):
+        for video in _videos_in(folder, {item.name for item in items} - children, known):
             if video != folder and video.name in links:
                 linked_files.append(video)
             else:
@@ -94,8 +75,10 @@ def search_root(given: Path) -> Path:
     return next(folder for folder in (given, *given.parents) if folder.is_dir())
 
 
-def find_videos(paths: Iterable[Path], cache: Path | None, exclude: Collection[str] = ()) -> dict[Path, Path]:
-    """Each video, with the folder from which the search for it began."""
+def find_videos(
+    paths: Iterable[Path], cache: Path | None, exclude: Collection[str] = (), known: Container[str] = ()
+) -> dict[Path, Path]:
+    """Each video, with the folder from which the search for it began. `known` are paths that are known to be videos."""
     found: dict[Path, Path] = {}
     for given in map(absolute, paths):
         root = search_root(given)
@@ -111,10 +94,10 @@ def find_videos(paths: Iterable[Path], cache: Path | None, exclude: Collection[s
             folders: dict[Path, set[str]] = {}
             for file in filter(Path.is_file, matches):
                 folders.setdefault(file.parent, set()).add(file.name)
-            videos = [video for match in matches if match.is_dir() for video in _walk(match, passed_over)]
-            videos += [video for folder, names in folders.items() for video in _videos_in(folder, names)]
+            videos = [video for match in matches if match.is_dir() for video in _walk(match, passed_over, known)]
+            videos += [video for folder, names in folders.items() for video in _videos_in(folder, names, known)]
         elif given.is_dir():
-            videos = list(_walk(given, passed_over))
+            videos = list(_walk(given, passed_over, known))
         elif given.exists():
             videos = [given]
         else:

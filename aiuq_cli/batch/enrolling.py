@@ -81,7 +81,9 @@ def _supersede(checker: Checker, plan: Plan, asked: set[Slot], began: float) -> 
     for job in plan.jobs:
         jobs.setdefault(str(job.video), []).append(job)
     for row in [row for slot, row in rows.items() if slot not in asked and row.asked < began]:
-        if plan.excludes(Path(row.video)) or (row.video in jobs and not row.answer):
+        video = Path(row.video)
+        now_a_frame = row.status == Status.SKIPPED and str(video.parent) in jobs
+        if plan.excludes(video) or now_a_frame or (row.video in jobs and not row.answer):
             del rows[row.slot]
         elif row.video in jobs and not is_gone(row.video):
             rows[row.slot] = _corrected(row, jobs[row.video], plan)
@@ -97,7 +99,11 @@ def _rows(job: Job, plan: Plan, known: Row | None, ledger: Ledger, began: float)
     for fit in job.fits or [None]:
         video, label, request = str(job.video), fit.label if fit else "", plan.request_of(job, fit)
         if earlier := ledger.rows.get((video, label)):
-            yield replace(earlier, name=name, request=request, columns=job.columns, asked=began), fit
+            same = (earlier.name, earlier.request, earlier.columns) == (name, request, job.columns)
+            yield (
+                earlier if same else replace(earlier, name=name, request=request, columns=job.columns, asked=began),
+                fit,
+            )
         else:
             yield Row(video, label, name, place, request, job.columns, began, now(), seen=known and known.seen), fit
 
@@ -115,10 +121,11 @@ def enrol(ledger: Ledger, plan: Plan, began: float) -> Enrolled:
                 continue  # a later run has taken it
             checked.add(row.slot)
             if not fit:
-                row = row.without_result(Status.FAILED, job.error or "")
+                row = replace(row.without_result(Status.FAILED, job.error or ""), asked=began)
             elif _is_done(row := checker.against(row, fit), fit, ledger.out):
                 unchanged += row.status == Status.OK
             else:
+                row = replace(row, asked=began)
                 if row.status not in (Status.FAILED, Status.SKIPPED):  # these are tried again, and stand till then
                     row = row.without_result(Status.WAITING, "It is not fitted yet.")
                 to_do.append((row, fit.settings))

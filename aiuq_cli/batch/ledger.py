@@ -113,6 +113,7 @@ class Ledger:
     counts: dict[str, int] = field(default_factory=dict)  # of the last run
     written: list[str] = field(default_factory=list)  # digests that summary.csv may have, unless it was edited
     page_owed: bool = False  # index.html was removed as out of date, and is to be drawn again
+    on_disk: list[object] = field(default_factory=list)  # its lines, so that an idle run writes none
 
     def add(self, row: Row) -> None:
         """Of two runs that overlap, the one that began later decides what the row is to be."""
@@ -125,8 +126,10 @@ class Ledger:
 
     def save(self) -> None:
         head = {"format": LEDGER_FORMAT, "out": str(self.out), "counts": self.counts, "written": self.written}
-        lines = [head | {"page_owed": self.page_owed}, *self.rows.values()]
-        write_file(self.out / LEDGER / ROWS, b"".join(map(_sealed, lines)))
+        lines: list[object] = [head | {"page_owed": self.page_owed}, *self.rows.values()]
+        if lines != self.on_disk:
+            write_file(self.out / LEDGER / ROWS, b"".join(map(_sealed, lines)))
+            self.on_disk = lines
 
 
 def _sealed(value: object) -> bytes:
@@ -177,9 +180,9 @@ def read_ledger(out: Path) -> Ledger:
     head: dict[str, Any] = lines.pop(0) if lines and "format" in lines[0] else {}
     if head.get("format", 0) > LEDGER_FORMAT:
         raise InputError(f"{out} was written by a later aiuq. Upgrade, or give another --out.")
-    rows: Iterable[Row] = map(_row, lines)
+    rows: Iterable[Row] = list(map(_row, lines))
     if head:
-        ledger = Ledger(out, {}, head["counts"], head["written"], head["page_owed"])
+        ledger = Ledger(out, {}, head["counts"], head["written"], head["page_owed"], [head, *rows])
         rows = following(rows, head["out"], out)
     for row in rows:
         ledger.add(row)

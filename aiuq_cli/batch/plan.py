@@ -1,7 +1,7 @@
 """What a batch is asked to do: its videos, and the settings of each."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -124,11 +124,13 @@ def _require_no_repeats(jobs: Sequence[Job], sheet: Path | None) -> None:
             labels.add((job.video, fit.label))
 
 
-def plan_batch(paths: Sequence[Path], config: Entries, options: Entries, settings: BatchSettings) -> Plan:
+def plan_batch(
+    paths: Sequence[Path], config: Entries, options: Entries, settings: BatchSettings, known: Container[str]
+) -> Plan:
     if not paths and not settings.sheet:
         raise UsageError("Name the videos or their folders, or give --sheet.")
     settle(VideoSettings, config | options, ANALYSIS_KEYS)  # a slip here is the user's, and no video's
-    found = find_videos(paths, Cache.of(settings).folder, settings.exclude)
+    found = find_videos(paths, Cache.of(settings).folder, settings.exclude, known)
     sheet = read_sheet(settings.sheet, found) if settings.sheet else None
     roots = [search_root(absolute(path)) for path in paths or [settings.sheet] if path]
     plan = Plan(config, options, settings.exclude, roots, sheet)

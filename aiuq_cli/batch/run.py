@@ -11,7 +11,7 @@ from pathlib import Path
 from aiuq_cli.batch.answers import files_of
 from aiuq_cli.batch.checking import Checker
 from aiuq_cli.batch.enrolling import Enrolled, enrol
-from aiuq_cli.batch.ledger import Ledger, Row, Status, append, locked
+from aiuq_cli.batch.ledger import ROWS, Ledger, Row, Status, append, locked
 from aiuq_cli.batch.migration import open_ledger
 from aiuq_cli.batch.plan import Plan, plan_batch
 from aiuq_cli.batch.publishing import refresh
@@ -78,8 +78,11 @@ class Batch:
         self.settings = settle(BatchSettings, config | options, ANALYSIS_KEYS)
         self.out = absolute(self.settings.out or Path(DEFAULT_OUT))
         require_free(self.out, page=bool(self.settings.report or self.settings.figures))
+        self._stamp = stamp_now([self.out / LEDGER / ROWS])
+        self._ledger = open_ledger(self.out)
+        known = {row.video for row in self._ledger.rows.values() if row.answer}
         try:
-            self.plan: Plan = plan_batch(paths, config, options, self.settings)
+            self.plan: Plan = plan_batch(paths, config, options, self.settings, known)
         except AiuqError:
             if not self.settings.dry_run:
                 refresh(self.out)  # what stopped this run may also have made earlier rows untrue
@@ -89,10 +92,9 @@ class Batch:
 
     def preview(self) -> list[tuple[Row, bool]]:
         """Each row that the run asks for, and whether it needs a fit. Nothing is written."""
-        ledger = open_ledger(self.out)
-        enrolled = enrol(ledger, self.plan, self.began)
+        enrolled = enrol(self._ledger, self.plan, self.began)
         to_do = {row.slot for task in enrolled.tasks for row, _ in task.fits if row.status != Status.SKIPPED}
-        return [(row, row.slot in to_do) for row in in_order(ledger) if row.slot in enrolled.asked]
+        return [(row, row.slot in to_do) for row in in_order(self._ledger) if row.slot in enrolled.asked]
 
     def _work(self, tasks: Sequence[Task], tell: Tell) -> None:
         from aiuq_cli.batch.workers import run_all
@@ -128,7 +130,8 @@ class Batch:
     def run(self, tell: Tell = lambda *_: None) -> Finished:
         """The summary is also written before the work, so that a kill leaves no number that has stopped being true."""
         with locked(self.out):
-            ledger = open_ledger(self.out)
+            untouched = stamp_now([self.out / LEDGER / ROWS]) == self._stamp
+            ledger = self._ledger if untouched else open_ledger(self.out)
             enrolled = enrol(ledger, self.plan, self.began)
             for slot in sorted(slot for slot in enrolled.asked if not slot[1]):
                 tell(ledger.rows[slot], 0)

@@ -124,7 +124,7 @@ def _write_table(ledger: Ledger, content: bytes) -> list[Path]:
     if edited:
         names = (path.with_name(f"summary.edited-{number}.csv") for number in itertools.count(1))
         copies.append(path.rename(next(name for name in names if not name.exists())))
-    ledger.written = [digest, present] if present and not edited else [digest]  # a kill may come before the next line
+    ledger.written = [digest, present] if present and not edited else [digest]  # a kill may come before the table
     ledger.save()
     if present != digest:
         write_file(path, content)

@@ -72,10 +72,12 @@ def run_task(task: Task, out: Path) -> list[Row]:
     """A failure costs its own row. One that came while the file grew is no failure: the next run takes it."""
     from threadpoolctl import threadpool_limits
 
+    from aiuq_cli.batch.workers import memory_of_dask_thread
     from aiuq_cli.video.stack import NoVideoError
 
     rows, before = [], stamp_now(files_of(task.video))
-    for row, settings in task.fits:
+    for row, asked in task.fits:
+        settings = asked if asked.memory else asked.model_copy(update={"memory": memory_of_dask_thread()})
         try:
             with threadpool_limits(1) if os.environ.get("OPENBLAS_NUM_THREADS") != "1" else contextlib.nullcontext():
                 rows.append(_fit(task, row, settings, out))

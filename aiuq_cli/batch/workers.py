@@ -19,6 +19,7 @@ type Done[Item, Result] = Generator[tuple[Item, Result | None]]  # in any order;
 
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster"}
 CONNECT_TIMEOUT_S = 20
+DASK_MEMORY_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at 0.95
 
 
 def _serve(connection: Connection, work: Callable[[Any], Any]) -> None:
@@ -66,6 +67,16 @@ def _locally[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]
             process.join(0.5)
             process.kill()
             process.join()
+
+
+def memory_of_dask_thread() -> float | None:
+    """In bytes: a thread's share of what its Dask worker may use. None outside Dask, or where it has no limit."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            worker = distributed.get_worker()
+            if limit := worker.memory_manager.memory_limit:
+                return DASK_MEMORY_SHARE * limit / worker.state.nthreads
+    return None
 
 
 def make_cluster(section: dict[str, Any]) -> Any:

@@ -268,6 +268,19 @@ def test_a_snapshot_is_listed_once_and_is_no_failure():
         batch("d", status=5)
 
 
+def test_frames_that_arrive_slowly_end_as_one_video():
+    for count in (3, 60):
+        for number in range(count):
+            put(f"f/frames/{number}.tif", movie(0)[number])
+        batch("f")
+    assert statuses() == [("frames", "bm", "ok")]
+    batch("e")
+    assert statuses()[1] == ("frames", "bm", "ok")
+    Path("f/frames/59.tif").rename("f/frames/69.tif")
+    batch("e")
+    assert statuses()[1] == ("frames", "bm", "stale")
+
+
 @pytest.mark.parametrize("pattern", ["e", "E/", "b.*", "lab/e/b.tif", "e/*"])
 def test_exclude_leaves_a_video_out_and_drops_its_rows(pattern):
     batch(".")

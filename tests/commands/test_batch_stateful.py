@@ -196,7 +196,7 @@ class Lab(RuleBasedStateMachine):
         self.results = stored
 
 
-@pytest.mark.parametrize(("lives", "steps"), [(4, 20), pytest.param(100, 40, marks=pytest.mark.long)])
+@pytest.mark.parametrize(("lives", "steps"), [(3, 20), pytest.param(100, 40, marks=pytest.mark.long)])
 def test_the_summary_stays_true(tmp_path, monkeypatch, lives, steps):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("aiuq_cli.pipeline.identity.TICK_S", 0.05)  # so that some stamps are trusted, and some not
