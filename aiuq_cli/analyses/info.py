@@ -36,7 +36,7 @@ def video_info(path: Path, settings: AnalysisSettings) -> Record:
             },
             "timing": {
                 "stamps": bool(timing),
-                "even": not calibration.uneven,
+                "even": calibration.even and not calibration.untimed,
                 **stamps,
                 "gaps_after": [video.frames[step] for step in calibration.gaps],
             },

@@ -21,7 +21,10 @@ def _lines(info: dict[str, Any]) -> Iterator[str]:
         ("chosen", f"{video['frames']} frames of {video['width']} × {video['height']}"),
         ("pixel size", known("pixel_size", "pixel_size_um", "um")),
         *([("pixel height", known("pixel_size", "pixel_height_um", "um"))] if "pixel_height_um" in video else []),
-        ("frame interval", known("frame_interval", "frame_interval_s", "s")),
+        (
+            "shortest interval" if video.get("uneven") else "frame interval",
+            known("frame_interval", "frame_interval_s", "s"),
+        ),
         ("exposure", known("exposure", "exposure_s", "s")),
         ("contrast", known("contrast", "contrast")),
         ("objective NA", known("na", "na")),

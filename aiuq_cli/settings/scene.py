@@ -23,6 +23,7 @@ class Scene(Settings):
     height: Side | None = option(None, "PIXELS", "The height of a frame.")
     pixel_size: f.Length = option("1um", "LENGTH", "The width of a pixel.")
     frame_interval: f.Interval = option("1s", "TIME", "The time between frames.")
+    times: f.Location | None = option(None, "FILE", "A table with the time of each frame, in place of even frames.")
     exposure: f.Duration = option("0", "TIME", "How long the shutter is open.")
     particles: Annotated[int, Field(ge=0, le=100_000)] = option(50, "N", "Moving particles in view.")
     open_edges: bool = option(False, "", "Particles come and go; otherwise they start in the middle 75 %.")

@@ -1,4 +1,4 @@
-"""A simulation on disk: an ImageJ TIFF, NAME.truth.json and NAME.trajectories.csv."""
+"""A simulation on disk: a TIFF, NAME.truth.json and NAME.trajectories.csv."""
 
 import math
 import shutil
@@ -11,7 +11,9 @@ import tifffile
 
 from aiuq_cli import __version__
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.camera import Simulation
+from aiuq_cli.simulation.schedule import frame_starts
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.files import json_bytes, replacing, write_file
 
@@ -37,6 +39,16 @@ def _write_trajectories(path: Path, simulation: Simulation) -> None:
             file.write(lines.replace("@", str(frame)) % tuple(where.view(float).tolist()))
 
 
+def _dialect(scene: Scene, large: bool) -> dict[str, Any]:
+    """How tifffile is to state the calibration. ImageJ's format has no place for the time of each frame."""
+    if not scene.times:
+        stated = {"axes": "TYX", "unit": "um", "finterval": scene.frame_interval}
+        return {"imagej": True, "resolution": (1 / scene.pixel_size,) * 2, "metadata": stated, "truncate": large}
+    stamps = {"DeltaT": (frame_starts(scene) * scene.frame_interval).tolist()}
+    stated = {"axes": "TYX", "PhysicalSizeX": scene.pixel_size, "PhysicalSizeY": scene.pixel_size, "Plane": stamps}
+    return {"ome": True, "metadata": stated, "bigtiff": large, "photometric": "minisblack"}
+
+
 def export(simulation: Simulation, path: Path, progress: Callable[[str, float], None]) -> dict[str, Any]:
     scene, size = simulation.scene, 2 * math.prod(simulation.shape)
     if path.suffix.lower() not in (".tif", ".tiff"):
@@ -52,18 +64,14 @@ def export(simulation: Simulation, path: Path, progress: Callable[[str, float], 
             progress("simulate", index / scene.frames)
             yield frame
 
-    metadata = {"axes": "TYX", "unit": "um", "finterval": scene.frame_interval}
     with replacing(path, durable=False) as partial:
         tifffile.imwrite(
             partial,
             frames(),
             shape=simulation.shape,
             dtype=np.uint16,
-            imagej=True,
             software=SOFTWARE,
-            resolution=(1 / scene.pixel_size,) * 2,
-            metadata=metadata,
-            truncate=size > CLASSIC_TIFF_BYTES,
+            **_dialect(scene, size > CLASSIC_TIFF_BYTES),
         )
     _write_trajectories(path.with_suffix(".trajectories.csv"), simulation)
     settings = scene.model_dump(mode="json", exclude={"threads"})

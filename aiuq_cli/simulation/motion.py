@@ -8,6 +8,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.scene import Scene
+from aiuq_cli.simulation.schedule import frame_starts
 from aiuq_cli.simulation.truth import Truth
 from aiuq_cli.support.errors import UsageError
 
@@ -15,6 +16,8 @@ MAX_POSITIONS = 100_000_000
 MARGIN = 0.25  # of the frame, on each side of an open field of view
 DEPTH = 24.0  # of a confocal sample, in standard deviations of the focal plane's profile
 SHUTTER_SAMPLES = 8
+MAX_UNEVEN_INSTANTS = 6400  # their covariance takes 330 MB
+ROUNDING = 1e-6  # added to the correlation of steps, which is singular for straight paths
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,20 @@ def gaussian_paths(
     return paths
 
 
+def uneven_paths(msd: Callable[[Array], Array], times: Array, count: int, rng: np.random.Generator) -> Array:
+    """As `gaussian_paths`, at any rising times, from a Cholesky factor of the correlation of the steps."""
+    if len(times) > MAX_UNEVEN_INSTANTS:
+        raise UsageError(
+            f"With --times, a scene may have {MAX_UNEVEN_INSTANTS:,} frames, or"
+            f" {MAX_UNEVEN_INSTANTS // SHUTTER_SAMPLES:,} with an exposure."
+        )
+    covariance = -np.diff(np.diff(msd(np.abs(times[:, None] - times)), axis=0), axis=1) / 2
+    sizes = np.sqrt(covariance.diagonal())
+    root = np.linalg.cholesky(covariance / np.outer(sizes, sizes) + ROUNDING * np.eye(len(sizes)))
+    steps = sizes[:, None] * (root @ rng.standard_normal((len(sizes), count)))
+    return np.pad(steps.cumsum(axis=0), ((1, 0), (0, 0)))
+
+
 def _instants(exposure: float) -> Array:
     """Evenly spread over the exposure, so that they blur Brownian motion exactly as much as all of it does."""
     return np.arange(SHUTTER_SAMPLES if exposure else 1) * exposure / (SHUTTER_SAMPLES - 1 / SHUTTER_SAMPLES)
@@ -71,7 +88,7 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
     count = scene.particles * (1 + 2 * MARGIN * scene.open_edges) ** 2
     count = round(count * (DEPTH / (2 * math.sqrt(math.pi)) if "axial_time" in values else 1))
     instants = _instants(truth.exposure)
-    times, layout = np.add.outer(np.arange(scene.frames), instants).reshape(-1, 1), (scene.frames, len(instants), count)
+    times, layout = np.add.outer(frame_starts(scene), instants).reshape(-1, 1), (scene.frames, len(instants), count)
     if count * len(times) > MAX_POSITIONS:
         raise UsageError(f"The scene needs {count * len(times):,} positions. The limit is {MAX_POSITIONS:,}.")
     quantiles = (rng.permuted(np.tile(np.arange(count), (3, 1)), axis=1) + 0.5) / max(count, 1)
@@ -80,7 +97,9 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
     except ValueError as error:
         raise UsageError(str(error)) from error
 
-    def along(msd: Callable[[Array], Array]) -> Array:
+    def along(msd: Callable[[Array], Array], count: int = count) -> Array:
+        if scene.times:
+            return uneven_paths(msd, times[:, 0], count, rng)
         return gaussian_paths(msd, scene.frames, instants, count, rng)
 
     if traits:
@@ -99,6 +118,6 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
         depth = (rng.uniform(0, DEPTH, count) + along(lambda t: 2 * t / traits["axial_time"])) % DEPTH - DEPTH / 2
         focus = np.exp(-(depth**2) / 2).reshape(layout)
     if scene.wander:
-        moves += gaussian_paths(lambda t: scene.wander**2 * t, scene.frames, instants, 2, rng) @ [[1], [1j]]
+        moves += along(lambda t: scene.wander**2 * t, 2) @ [[1], [1j]]
     box = (-MARGIN * frame, (1 + 2 * MARGIN) * frame) if scene.open_edges else None
     return Paths(moves.reshape(layout), focus, box)

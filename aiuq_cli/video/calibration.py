@@ -31,7 +31,7 @@ class Calibration:
     pixel_width_um: float | None
     aspect: float  # a pixel's height over its width
     binning: int
-    interval_s: float | None  # the median one, if the frames are uneven
+    interval_s: float | None  # the shortest one, if the frames are uneven
     exposure_s: float | None
     optics: Optics
     sources: dict[str, str]  # for each value that is known, by the name of its option
@@ -40,13 +40,19 @@ class Calibration:
     order: Array | None  # the stored place of each frame among the chosen ones, if the file shows it
     gaps: Array  # steps at which the video breaks
     elapsed: Array | None  # at each frame since the first, in intervals, if the file shows it
-    uneven: str | None  # why the frames cannot be taken as evenly spaced
+    even: bool  # if not, each frame is fitted at its own elapsed time
+    untimed: str | None  # why the frames are not even, and cannot be given times either
     doubts: tuple[Doubt, ...]
     notices: tuple[Notice, ...]
 
     @property
     def scale(self) -> Scale:
         return Scale(self.pixel_width_um, self.interval_s, self.binning)
+
+    @property
+    def spacing_key(self) -> object:
+        """All that a cached analysis of the frames needs to know of their times."""
+        return self.gaps.tolist(), None if self.even or self.elapsed is None else self.elapsed.round(9).tolist()
 
     @property
     def exposure_share(self) -> float | None:
@@ -205,11 +211,18 @@ def _optics(stated: Metadata, given: Scales, found: _Findings) -> Optics:
     return Optics(used["na"], used["wavelength"], used["contrast"], used["condenser_na"], given.sample)
 
 
-def _unevenness(spacing: Timing | None, stamped: bool) -> str | None:
-    if spacing is None or spacing.even:
+def _untimed(counted: Timing, stated: Metadata, given: Scales) -> str | None:
+    """Uneven counts say nothing sure of time. A movie's times do if they are asked for, or skip whole frames."""
+    if counted.even or given.frame_interval == "playback":
         return None
-    what, unit = ("time stamps", " s") if stamped else ("frame numbers", "")
-    return f"The {what} are uneven, with steps from {spacing.shortest:.4g} to {spacing.longest:.4g}{unit}"
+    if stated.playback_fps:
+        steps = np.diff(counted.times) * stated.playback_fps
+        why = "Its frames are uneven. Give --frame-interval playback if its own times are true, or else --times."
+        return why if np.abs(steps - steps.round().clip(1)).max() > TOLERANCE else None
+    return (
+        f"The frame numbers are uneven, with steps from {counted.shortest:.4g} to {counted.longest:.4g}. Give --times,"
+        " or --axes TYX if the frames were even."
+    )
 
 
 def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) -> Calibration:
@@ -217,14 +230,21 @@ def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) 
     found = _Findings(list(stated.doubts))
     width, aspect = _pixel(stated, given, found)
     timing = _stamped(stated, step, found)
-    spacing = timing or _counted(stated, step, found)
-    interval = _interval(stated, given, step, timing, None if timing else spacing, found)
-    order, uneven = spacing.order if spacing else None, _unevenness(spacing, timing is not None)
-    if uneven and timing and given.frame_interval:
-        found.notices.append(Notice("uneven_times", f"{uneven}; the given interval is used for every step."))
-        uneven = spacing = None
-    shortest = np.diff(spacing.times).min() / spacing.interval * (1 + TOLERANCE) if uneven and spacing else 1.0
-    exposure = _exposure(stated, given, interval and interval / step * shortest, found)
+    counted = None if timing else _counted(stated, step, found)
+    interval, spacing = _interval(stated, given, step, timing, counted, found), timing or counted
+    order = spacing.order if spacing else None
+    if timing and not timing.even and isinstance(given.frame_interval, float):
+        message = f"The time stamps are uneven, with steps from {timing.shortest:.4g} to {timing.longest:.4g} s;"
+        found.notices.append(Notice("uneven_times", f"{message} the given interval is used for every step."))
+        spacing = None
+    unit, even = spacing.interval if spacing else 1.0, True
+    if spacing and spacing.scheduled and (timing or stated.playback_fps):
+        unit, even = float(np.diff(spacing.times).min()), False
+        usual = spacing.interval
+        if stated.playback_fps and not spacing.even and isinstance(given.frame_interval, float):
+            usual = step / stated.playback_fps  # the user's interval stands for one frame of the movie's own rate
+        interval = interval and interval * unit / usual
+    exposure = _exposure(stated, given, interval and interval / (step if even else 1 - TOLERANCE), found)
     optics = _optics(stated, given, found)
     troubling = [doubt for doubt in found.doubts if not doubt.harmless and getattr(given, doubt.about, None) is None]
     return Calibration(
@@ -238,9 +258,10 @@ def calibrate(stated: Metadata, given: Scales, step: int = 1, binning: int = 1) 
         playback_fps=stated.playback_fps,
         timing=timing,
         order=order,
-        gaps=spacing.gaps if spacing else np.zeros(0, int),
-        elapsed=spacing.times / spacing.interval if spacing else None,
-        uneven=uneven,
+        gaps=(spacing.gaps if even else spacing.breaks) if spacing else np.zeros(0, int),
+        elapsed=spacing.times / unit if spacing else None,
+        even=even,
+        untimed=_untimed(counted, stated, given) if counted else None,
         doubts=tuple(found.doubts),
         notices=(*found.notices, *(Notice("distrusted_metadata", doubt.why) for doubt in troubling)),
     )

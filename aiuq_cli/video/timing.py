@@ -16,7 +16,9 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.video.stack import Doubt
 
 TOLERANCE = 0.2  # a step this far from the interval changes a Brownian step's variance by as much, and is a gap
-MAX_GAP_SHARE = 0.25  # of the steps; with more, the even runs are too short to show how the MSD grows
+MAX_GAP_SHARE = 0.25  # of the steps; with more, the recording has no one interval
+FEW_GAPS = 0.15  # of the steps; with more, runs hold fewer than seven frames on average
+MIN_BURSTS = 3  # gaps; fewer are pauses
 WINDOWS_TICK_S = 1 / 64
 CLOCK_TICKS_S = (1.0, 0.1, WINDOWS_TICK_S, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)  # the others come of printing few decimals
 MAX_SPREAD_TICKS = 1.5  # rounding spreads stamps over one tick about a line; frames lost at random spread them further
@@ -32,11 +34,19 @@ class Timing:
     times: Array  # since the first frame
     interval: float  # the mean regular step of an even recording, and the median step of an uneven one
     even: bool
-    gaps: Array  # steps of an unknown length and, in an even recording, steps that are not one interval
+    breaks: Array  # steps of an unknown length
+    gaps: Array  # those, and in an even recording the steps that are not one interval
     jitter: float  # the standard deviation of the regular stamped steps, as a share of the interval
     shortest: float
     longest: float
     doubts: tuple[Doubt, ...]
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether breaking the video at its gaps would lose its long lags, so that each step needs its own length."""
+        steps = np.diff(self.times)[np.setdiff1d(self.gaps, self.breaks)]
+        in_bursts = len(steps) >= MIN_BURSTS and steps.sum() > self.times[-1] / 2
+        return not self.even or in_bursts or len(steps) > max(MIN_BURSTS, FEW_GAPS * len(self.times))
 
 
 def _count(count: int, one: str, many: str) -> str:
@@ -183,19 +193,19 @@ def frame_times(
 
     regular, doubt = _regular_steps(steps, nominal, exposure, tick)
     even = bool(np.count_nonzero(~regular) <= max(1, MAX_GAP_SHARE * len(steps))) and regular.any()
-    if even:
-        interval = float(steps[regular].mean())
-        used, gaps = np.where(regular, interval, steps), ~regular | restarts
-        doubts += [doubt] if doubt else []
-    else:
-        interval = float(np.quantile(steps[steps > 0], 0.5, method="lower"))
-        used, gaps = np.where(steps > 0, steps, interval), restarts | (steps == 0) | ~known[1:] | ~known[:-1]
+    guessed = (steps == 0) | ~known[1:] | ~known[:-1]
+    regular &= even
+    breaks = restarts | (guessed & ~regular)
+    interval = float(steps[regular].mean() if even else np.quantile(steps[steps > 0], 0.5, method="lower"))
+    used = np.where(regular | breaks & (steps < interval), interval, steps)
+    doubts += [doubt] if doubt and even else []
     return Timing(
         order=order,
         times=np.r_[0, used.cumsum()],
         interval=interval,
         even=bool(even),
-        gaps=np.flatnonzero(gaps),
+        breaks=np.flatnonzero(breaks),
+        gaps=np.flatnonzero(breaks | (~regular & even)),
         jitter=float(steps[regular].std() / interval) if even else 0.0,
         shortest=float(steps.min()),
         longest=float(steps.max()),

@@ -18,6 +18,7 @@ from aiuq_cli.video.formats import open_stack, reading
 from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, check_size, describe_axes
 
 MIN_FRAMES, MAX_FRAMES = 12, 500_000
+MAX_UNEVEN_FRAMES = 20_000  # each costs about ten times what an even frame does
 MIN_SIDE = 24
 MAX_CHANNELS = 8  # a lone channel axis that is longer holds time
 COLOURS = ("red", "green", "blue")
@@ -40,6 +41,16 @@ class Video:
     @property
     def shape(self) -> tuple[int, int]:
         return self.roi.height // self.settings.bin, self.roi.width // self.settings.bin
+
+    def times(self, rows: range) -> Array | None:
+        """Of these frames in intervals, or None if the frames are even."""
+        elapsed = self.calibration.elapsed
+        return None if self.calibration.even or elapsed is None else elapsed[rows] - elapsed[rows.start]
+
+    def span(self, rows: range | None = None) -> int:
+        """How many even frames would last as long as these, or all. It bounds the lags."""
+        rows = range(len(self.frames)) if rows is None else rows
+        return len(rows) if (times := self.times(rows)) is None else round(times[-1]) + 1
 
     def unbinned(self) -> Video:
         """For reading the camera's own pixels."""
@@ -106,6 +117,7 @@ class Video:
             "pixel_size_um": pixel,
             **({"pixel_height_um": pixel * scale.aspect} if pixel and scale.aspect != 1 else {}),
             "frame_interval_s": scale.interval_s,
+            **({} if scale.even else {"uneven": True}),
             "exposure_s": scale.exposure_s,
             "na": scale.optics.aperture,
             "wavelength_um": scale.optics.wavelength_um,
@@ -195,7 +207,9 @@ def _cut_off(path: Path, stack: Stack, planes: Array, frames: range) -> InputErr
     )
 
 
-def _unfit(path: Path, stack: Stack, frames: int, shape: tuple[int, int], uneven: str | None) -> InputError | None:
+def _unfit(
+    path: Path, stack: Stack, frames: int, shape: tuple[int, int], calibration: Calibration
+) -> InputError | None:
     if frames < MIN_FRAMES:
         count = "one frame" if frames == 1 else f"{frames} frames"
         axes = describe_axes(stored_axes(stack))
@@ -204,10 +218,12 @@ def _unfit(path: Path, stack: Stack, frames: int, shape: tuple[int, int], uneven
         return InputError(f"{path} has {frames:,} frames. The limit is {MAX_FRAMES:,}; choose some with --frames.")
     if min(shape) < MIN_SIDE:
         return InputError(f"Frames of {shape[1]} × {shape[0]} pixels are too small. Each side needs {MIN_SIDE}.")
-    if uneven:
-        remedy = "--frame-interval" if "stamps" in uneven else "--axes TYX"
-        return InputError(f"{uneven}, in {path}. Choose an even run with --frames, or give {remedy} if it was even.")
-    return None
+    if not calibration.even:
+        return InputError(f"The frames of {path} are uneven. Choose an even run with --frames.")
+    if not calibration.even and frames > MAX_UNEVEN_FRAMES:
+        limit = f"The limit is {MAX_UNEVEN_FRAMES:,}; choose some with --frames."
+        return InputError(f"{path} has {frames:,} uneven frames. {limit}")
+    return InputError(f"{path}: {calibration.untimed}") if calibration.untimed else None
 
 
 def _with_given_times(path: Path, stated: Metadata, settings: VideoSettings, frames: range, stored: int) -> Metadata:
@@ -246,7 +262,7 @@ def select(path: Path, stack: Stack, settings: VideoSettings) -> Video:
     chosen = planes[frames] if calibration.order is None else planes[frames][calibration.order]
     roi = _rectangle(path, stack, settings.roi)
     shape = roi.height // settings.bin, roi.width // settings.bin
-    unfit = _unfit(path, stack, len(frames), shape, calibration.uneven)
+    unfit = _unfit(path, stack, len(frames), shape, calibration)
     cut_off = _cut_off(path, stack, planes, frames)
     return Video(path, stack, settings, frames, chosen, colour, roi, calibration, cut_off, cut_off or unfit or question)
 

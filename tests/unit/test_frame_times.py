@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from tiff_files import ome_root, ome_run, ome_xml, write_micromanager, write_ndtiff
 from tifffile import imwrite
-from videos import OTHER, VIDEO, info, movie, read
+from videos import OTHER, VIDEO, frames_in, info, movie, read
 
 from aiuq_cli import InputError, UsageError
+from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.video.timing import frame_times
+from aiuq_cli.video.video import open_video
 
 from czi_files import write_czi
 
@@ -123,11 +125,38 @@ def test_stamps_that_stand_still_leave_the_nominal_interval_unless_it_is_no_inte
         assert reason in found["warnings"][-1]["message"]
 
 
-def test_uneven_stamps_are_refused_unless_the_interval_is_given(tmp_path):
+def times_of(path, **options):
+    """In seconds or frames, or None if the frames are even."""
+    with open_video(path, AnalysisSettings(**options)) as video:
+        times = video.times(range(len(video.frames)))
+        return times if times is None else times * video.calibration.scale.time
+
+
+@pytest.mark.parametrize(
+    "stamps", [np.geomspace(10, 9000, 20), np.add.outer([0, 900, 1800, 2700], 10.0 * np.arange(5)).ravel()]
+)
+def test_uneven_stamps_and_bursts_give_each_frame_its_time(tmp_path, stamps):
+    path = stamped(tmp_path / "a.ome.tif", stamps)
+    assert times_of(path) == pytest.approx((stamps - stamps[0]) / 1000)
+    assert interval_of(path) == pytest.approx(np.diff(stamps).min() / 1000)
+
+
+def test_a_given_interval_overrules_uneven_stamps(tmp_path):
     path = stamped(tmp_path / "a.ome.tif", np.geomspace(10, 9000, 20))
-    with pytest.raises(InputError, match="uneven"):
-        read(path)
-    assert len(read(path, frame_interval="1s")) == 20
+    assert (times_of(path, frame_interval="1s"), interval_of(path, frame_interval="1s")) == (None, 1)
+
+
+def test_a_movie_of_variable_rate_has_its_own_times(tmp_path):
+    movie(path := tmp_path / "a.mp4", "mpeg4", "yuv420p", ticks := np.flatnonzero(np.arange(50) % 5 < 2).tolist())
+    assert times_of(path) == pytest.approx(ticks)
+    assert times_of(path, frame_interval="playback") == pytest.approx(np.array(ticks) / 25)
+    assert times_of(path, frame_interval="2s") == pytest.approx(2 * np.array(ticks))
+
+
+def test_uneven_numbers_in_names_are_no_times(tmp_path):
+    frames_in(tmp_path, numbers=np.flatnonzero(np.arange(50) % 5 < 2))
+    with pytest.raises(InputError, match="Give --times"):
+        read(tmp_path)
 
 
 def test_a_movies_rate_is_used_only_on_request_and_its_dropped_frames_show(tmp_path):

@@ -1,5 +1,6 @@
-"""The one likelihood: a sum over rings and time segments of Toeplitz Gaussian blocks."""
+"""The one likelihood: a sum over rings and time segments of Gaussian blocks, Toeplitz for even frames."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.dense import DenseGaussian
 from aiuq_cli.numerics.dual import Dual
 from aiuq_cli.numerics.prediction import levinson
 from aiuq_cli.numerics.scoring import Point
@@ -17,6 +19,7 @@ from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.scattering.likelihood.segments import decimate_autocovariance
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Context, NoiseTerm, Term
+from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
 BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
@@ -63,11 +66,17 @@ class Likelihood:
 
     @cached_property
     def _lags(self) -> Array:
+        if self.rings.uneven_lags is not None:
+            return self.rings.uneven_lags
         return np.arange(self.rings.longest_lag + 2 + sum(term.reach for term in self.terms))
 
     @cached_property
     def _shutter(self) -> Shutter:
-        return Shutter.make(len(self._lags), self.model.smooth)
+        return Shutter.at(self._lags) if self.rings.uneven else Shutter.make(len(self._lags), self.model.smooth)
+
+    def at_lags(self, curve: Array, lags: Array) -> Array:
+        """One of the autocovariance's curves, shaped (ring, lag), at these lags. It is flat past its end."""
+        return np.array([np.interp(lags, self._lags[: len(row)], row) for row in curve])
 
     def noise(self, x: Array) -> Array:
         """B of each ring."""
@@ -92,11 +101,21 @@ class Likelihood:
 
     def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
         """For each kind of segment: the autocovariance, and its derivatives along the coordinates."""
+        if not self.rings.segments:
+            return []
         levels = [self.autocovariance(x).series.stack(self.coordinates)]
         for _ in range(max(part.level for part in self.rings.segments)):
             levels.append(decimate_autocovariance(levels[-1]))
         cut = (levels[part.level][..., : part.length] for part in self.rings.segments)
         return [(stack[0], stack[1:]) for stack in cut]
+
+    def _dense(self, x: Array) -> Iterator[tuple[UnevenSegments, slice, DenseGaussian, Array]]:
+        """For uneven frames, a few blocks at a time: which they are, their Gaussian, and its directions."""
+        if self.rings.uneven:
+            curves = self.autocovariance(x).series.stack(self.coordinates)
+            for part in self.rings.uneven:
+                for found in part.gaussians(curves, self._lags[:-1], self.rings.series):
+                    yield part, *found
 
     def _jacobian(self, x: Array) -> Array:
         layout, basis = self.layout, self.noise_term.basis
@@ -124,6 +143,11 @@ class Likelihood:
             gradient -= part.sign * np.einsum("art,rt->ra", directions, by_lag) / 2
             if self.informed:
                 information += part.sign * gaussian.information(directions)
+        for uneven, _, dense, directions in self._dense(x):
+            value -= uneven.sign * dense.deviance().sum() / 2
+            gradient += uneven.sign * dense.gradient(directions).sum(axis=2).T
+            if self.informed:
+                information += uneven.sign * dense.information(directions).sum(axis=1)
         flat = jacobian.reshape(-1, len(x))
         total = flat.T @ (information @ jacobian).reshape(flat.shape)
         prior, offset = self.prior_precision, x - np.where(self.layout.prior_precision > 0, self.layout.start, 0)
@@ -143,7 +167,7 @@ class Likelihood:
     def batch_scores(self, x: Array) -> Array:
         """The share of the gradient that each batch of frames gives, shaped (batch, ring, coordinate)."""
         frames, covariances = self.rings.frames, self._covariances(x)
-        scores = np.zeros((min(BATCHES, len(frames)), len(self.rings), len(covariances[0][1])))
+        scores = np.zeros((min(BATCHES, len(frames)), len(self.rings), len(self.coordinates)))
         for part, (covariance, directions) in zip(self.rings.segments, covariances, strict=True):
             batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
             if part.length <= MAX_BY_TIME or part.counts.sum() > 1:
@@ -154,6 +178,10 @@ class Likelihood:
                 batch = batch[ends - 1]
             membership = batch == np.arange(len(scores))[:, None]
             scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)
+        for uneven, blocks, dense, directions in self._dense(x):
+            batch = np.searchsorted(frames, uneven.frames[blocks].ravel()) * len(scores) // len(frames)
+            shares = dense.innovation_scores(directions).reshape(*directions.shape[:2], -1)
+            scores += uneven.sign * (shares @ (batch[:, None] == np.arange(len(scores)))).T
         return scores
 
     def squared_innovations(self, x: Array) -> Array:
@@ -165,4 +193,7 @@ class Likelihood:
                 levinson(covariance, whiteners)
                 predictors = whiteners / whiteners.diagonal(axis1=1, axis2=2)[..., None]
                 total += np.einsum("rtk,rtk->r", predictors @ part.grams.sum(axis=1, dtype=float), predictors)
+        for uneven, blocks, dense, _ in self._dense(x):
+            neighbouring = np.diff(uneven.members[blocks]).max(axis=1, initial=1) == 1
+            total += (uneven.sign > 0) * dense.squared_innovations() @ neighbouring
         return total

@@ -16,8 +16,10 @@ from aiuq_cli.scattering.likelihood.segments import (
     decimate,
     pieces,
 )
+from aiuq_cli.scattering.likelihood.uneven import empty_segments, evaluated_lags
 from aiuq_cli.scattering.modes.geometry import Geometry
 from aiuq_cli.scattering.modes.grid import Grid, window_overlap
+from aiuq_cli.scattering.modes.power import power_of
 from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.scattering.recording.survey import Survey
@@ -50,6 +52,41 @@ def _ceiling(spectrum: Spectrum, found: Survey, grid: Grid, order: Array) -> Arr
     return 2 * grid.ring_mean(power[order]) * np.exp(CEILING_MARGIN / np.sqrt(grid.counts))
 
 
+def _weights(geometry: Geometry, weighted: bool) -> Array:
+    return (WEIGHTED_FROM / geometry.q).clip(1) if weighted else np.ones(len(geometry.q))
+
+
+def _reduce_uneven(
+    spectrum: Spectrum, found: Survey, differenced: bool, segment: int, sectors: int, threads: int, weighted: bool
+) -> Rings:
+    stage, times = found.stage, found.frames.times
+    assert times is not None
+    (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
+    runs, geometry = stretches(found.frames.usable, False), Geometry.of(grid, ring_numbers, spectrum.spread)
+    segments = empty_segments(runs, times, segment, differenced, len(grid.counts), bool(velocity.any()))
+    frames, weights = np.concatenate(stretches(found.frames.usable, differenced)), _weights(geometry, weighted)
+    turn, dimming = velocity @ [grid.qx, grid.qy], (1 / found.light.gain[:, None]).astype(np.float32)
+
+    def reduce(ring: int) -> float:
+        span = slice(grid.starts[ring], grid.starts[ring + 1])
+        modes = spectrum.modes.take(order[span], axis=1) * dimming
+        for part in segments:
+            part.add(ring, modes, turn[span], weights[ring])
+        return float(power_of(modes[frames] - modes[frames - 1] * differenced).mean(dtype=float))
+
+    power, lags = np.array(list(threaded_map(reduce, range(len(grid.counts)), threads))), evaluated_lags(segments)
+    shifts = np.outer(lags[: None if velocity.any() else 1], velocity)
+    residue = StageResidue(
+        coupling=None,
+        coupling_error=np.zeros(len(power)),
+        creep=float(np.hypot(*(stage.faster_velocity - velocity))),
+        overlap=window_overlap(spectrum.window, spectrum.spread, shifts),
+        lags=lags[: len(shifts)],
+    )
+    ceiling = _ceiling(spectrum, found, grid, order)
+    return Rings(geometry, residue, 2 * weights * grid.counts, power, ceiling, frames, (), segments, lags)
+
+
 def reduce_rings(
     spectrum: Spectrum,
     found: Survey,
@@ -65,6 +102,8 @@ def reduce_rings(
     If `weighted`, a mode counts in proportion to 1 / q. The same particles make them all, so the many modes at
     high q would otherwise outvote the few that see long lags.
     """
+    if found.frames.times is not None:
+        return _reduce_uneven(spectrum, found, differenced, segment, sectors, threads, weighted)
     stage = found.stage
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
     part_of_frame = np.arange(len(spectrum.modes)) * stage.parts // len(spectrum.modes)
@@ -83,7 +122,7 @@ def reduce_rings(
         values = np.empty((spans[-1, 1], length), np.float32) if long else None
         segments.append(Segments(level, sign, counts, frames, grams, spans, values))
     geometry, total = Geometry.of(grid, ring_numbers, spectrum.spread), np.zeros(len(grid.counts))
-    weights = (WEIGHTED_FROM / geometry.q).clip(1) if weighted else np.ones(len(total))
+    weights = _weights(geometry, weighted)
     q = np.array([grid.qx, grid.qy])
     turn = velocity @ q
 

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.toeplitz import FoldedSeries
 from aiuq_cli.scattering.likelihood.segments import DECIMATION, Segments
+from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.modes.geometry import Geometry
 
 
@@ -13,17 +16,18 @@ from aiuq_cli.scattering.modes.geometry import Geometry
 class StageResidue:
     """What the stage's motion leaves in series that follow it at a velocity v."""
 
-    coupling: Array | None  # each ring's mean of cos(q·v) if the series are frame differences, else None
+    coupling: Array | None  # each ring's mean of cos(q·v) if the series are differences of even frames, else None
     coupling_error: Array  # how far it falls if the drift is one standard error faster
     creep: float  # a speed that may be left over
     overlap: Array  # by lag: the share of the sample that is still within the window; one lag if it stays put
+    lags: Array | None = None  # of the overlap, unless they are 0, 1, 2, …
 
     def __getitem__(self, rings: slice) -> StageResidue:
         coupling = None if self.coupling is None else self.coupling[rings]
         return replace(self, coupling=coupling, coupling_error=self.coupling_error[rings])
 
     def overlap_at(self, lags: Array) -> Array:
-        return self.overlap.take(lags, mode="clip")
+        return self.overlap.take(lags, mode="clip") if self.lags is None else np.interp(lags, self.lags, self.overlap)
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,27 @@ class Rings:
     power: Array  # the mean of |mode|² in the series
     ceiling: Array  # A is no larger, since the whole image has no more power than this allows
     frames: Array  # those in use
-    segments: tuple[Segments, ...]
+    segments: tuple[Segments, ...]  # of even frames
+    uneven: tuple[UnevenSegments, ...] = ()  # in their place, if the frames are uneven
+    uneven_lags: Array | None = None  # at which the autocovariance is then evaluated, from 0
 
     def __len__(self) -> int:
         return len(self.series)
 
     @property
     def differenced(self) -> bool:
-        return self.stage.coupling is not None
+        return self.stage.coupling is not None or any(part.differenced for part in self.uneven)
+
+    @property
+    def duration(self) -> float:
+        """Of the frames in use, in intervals."""
+        times = [part.times.ravel() for part in self.uneven]
+        return float(np.ptp(np.concatenate(times))) if times else len(self.frames)
+
+    @property
+    def nbytes(self) -> int:
+        dense = sum(part.grams.nbytes * (1 if part.turns is None else 3) for part in self.uneven)
+        return dense + sum((part.grams if part.values is None else part.values).nbytes for part in self.segments)
 
     @cached_property
     def folded(self) -> list[Array | FoldedSeries]:
@@ -51,9 +68,9 @@ class Rings:
     def longest_lag(self) -> int:
         """The longest lag of the undecimated series that any segment depends on."""
         spans = ((part.length + 1) * DECIMATION**part.level - 2 for part in self.segments)
-        return max(spans)
+        return max(spans) if self.uneven_lags is None else int(self.uneven_lags[-2])
 
     def __getitem__(self, rings: slice) -> Rings:
         picked = {name: getattr(self, name)[rings] for name in ("geometry", "stage", "series", "power", "ceiling")}
         segments = tuple(replace(part, grams=part.grams[rings], spans=part.spans[rings]) for part in self.segments)
-        return replace(self, **picked, segments=segments)
+        return replace(self, **picked, segments=segments, uneven=tuple(part[rings] for part in self.uneven))

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.cubic import cubic_weights
 
+NEAR, ORDER = 3, 6  # below this lag, each side of the offset has this many nodes
 EVERY_LAG = 48  # up to here, f is never interpolated
 LAG_SPACING = 0.04  # of the later ones at which it is evaluated, as a share of the lag
 
@@ -25,28 +27,36 @@ class Shutter:
     far_weights: Array  # and their weights, by Lagrange's formula
 
     @classmethod
-    def make(cls, lags: int, smooth: bool = False, near: int = 3, order: int = 6) -> Shutter:
-        roots, weights = np.polynomial.legendre.leggauss(order)
+    def _of(cls, near: Array, far: Array, neighbours: Array, far_weights: Array) -> Shutter:
+        """`near` and `far` are the lags that are evaluated. The first is 0, and the others are at least 1."""
+        roots, weights = np.polynomial.legendre.leggauss(ORDER)
         u = (roots + 1) / 2
         share = weights * u * (1 - u**2)  # the offset is u², which smooths the cusp
-        mirrored = np.r_[u**2, -(u**2)], np.r_[share, share]
+        mirrored = np.r_[u**2, u**2], np.r_[share, share]
         away = np.r_[1 - u**2, u**2 - 1], np.tile(weights * u**3, 2)  # a full exposure puts the cusp at −1
-        rules = [mirrored] + [away] * (near - 1)
-        wanted, far = np.arange(near, max(lags, near)), np.arange(near, max(lags, near + 4))
+        offsets, shares = np.concatenate([mirrored] + [away] * (len(near) - 1), axis=1)
+        lag = np.r_[np.repeat(near, 2 * ORDER), far, far]
+        offset = np.r_[offsets, np.repeat([6**-0.5, -(6**-0.5)], len(far))]
+        near_weights = np.repeat(np.eye(len(near)), 2 * ORDER, axis=0) * shares[:, None]
+        return cls(lag + 1e-120, offset, near_weights, neighbours, far_weights)
+
+    @classmethod
+    def make(cls, lags: int, smooth: bool = False) -> Shutter:
+        """For the lags 0, 1, 2, …, of which there are `lags`."""
+        wanted, far = np.arange(NEAR, max(lags, NEAR)), np.arange(NEAR, max(lags, NEAR + 4))
         if smooth and lags > EVERY_LAG:
             spaced = np.geomspace(EVERY_LAG, lags, 2 + int(np.log(lags / EVERY_LAG) / LAG_SPACING))
             far = np.union1d(far[far < EVERY_LAG], spaced.round().astype(int))
-        lag = np.r_[np.repeat(np.arange(near), 2 * order), far, far]
-        offset = np.r_[*(rule[0] for rule in rules), np.repeat([6**-0.5, -(6**-0.5)], len(far))]
-        near_weights = np.repeat(np.eye(near), 2 * order, axis=0) * np.r_[*(rule[1] for rule in rules)][:, None]
-        neighbours = np.clip(np.searchsorted(far, wanted) - 2, 0, len(far) - 4) + np.arange(4)[:, None]
-        nodes, others = far[neighbours], [np.roll(far[neighbours], shift, axis=0) for shift in (1, 2, 3)]
-        far_weights = np.prod([(wanted - other) / (nodes - other) for other in others], axis=0)
-        offset = np.where(lag == 0, np.abs(offset), offset)
-        return cls(lag + 1e-120, offset, near_weights, neighbours, far_weights)
+        return cls._of(np.arange(NEAR), far, *cubic_weights(far, wanted))
+
+    @classmethod
+    def at(cls, lags: Array) -> Shutter:
+        """For any rising lags from 0, each of which is evaluated."""
+        far = lags[lags >= NEAR]
+        return cls._of(lags[lags < NEAR], far, np.arange(len(far))[None], np.ones((1, len(far))))
 
     def average(self, values: Array) -> Array:
-        """From values at the nodes to their mean at each whole lag, along the last axis."""
+        """From values at the nodes to their mean at each lag, along the last axis."""
         near = len(self.near_weights)
         early, late = np.split(values[..., near:], 2, axis=-1)
         far = np.einsum("...nt,nt->...t", ((early + late) / 2).take(self.neighbours, axis=-1), self.far_weights)

@@ -3,6 +3,7 @@
 The modes are shaped (frame, mode), as a rule with their mean taken off. Step t leads from frame t to t + 1.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -65,34 +66,44 @@ class Phases:
             for _ in range(3):
                 velocity = velocity - curvature @ (q * (total * np.exp(1j * (velocity @ q))).imag)[:, :stop].sum(axis=1)
         turned = self.weights * self._products * np.exp(1j * (velocity @ q))
-        return Velocity(velocity, _error(np.linalg.pinv((q * turned.real.sum(axis=0)) @ q.T) @ q @ turned.imag.T))
+        return Velocity(velocity, error_of_sum(np.linalg.pinv((q * turned.real.sum(axis=0)) @ q.T) @ q @ turned.imag.T))
 
-    def _imbalance(self, velocity: Array) -> Array:
-        """The phase that is left at this velocity, shaped (x and y, batch). It averages zero at the true one.
+    def _symmetric(self, velocity: Array, times: Array) -> Array:
+        """The modes in which no phase is left, on average, at the true velocity.
 
         The moving sample's spectrum is symmetric about the frequency q·v, whatever its dynamics. Taking off the
         mean image cut the frequency 0 out of one side, so 2 q·v is cut out of the other.
         """
-        turn, seen = velocity @ self.q, np.union1d(self.steps, self.steps + 1)
-        wave = turns(np.outer(seen - seen.mean(), -2 * turn))
+        seen = np.union1d(self.steps, self.steps + 1)
+        wave = turns(np.outer(times[seen] - times[seen].mean(), -2 * velocity @ self.q))
         wave -= wave.mean(axis=0)
         conjugate, modes = wave.conj(), self.modes.copy()
         size = np.einsum("tm,tm->m", conjugate, wave).real + 1e-20
         modes[seen] -= wave * (np.einsum("tm,tm->m", conjugate, modes[seen]) / size)
-        return self.q @ (self.weights * self._cross_spectra(modes) * np.exp(1j * turn)).imag.T
+        return modes
 
-    def refined(self, rough: Velocity) -> Velocity:
-        """The root of the imbalance, by Newton's method."""
+    def _imbalance(self, velocity: Array) -> Array:
+        """The phase that is left at this velocity, shaped (x and y, batch)."""
+        products = self._cross_spectra(self._symmetric(velocity, np.arange(len(self.modes))))
+        return self.q @ (self.weights * products * np.exp(1j * (velocity @ self.q))).imag.T
+
+    @staticmethod
+    def _root(imbalance: Callable[[Array], Array], rough: Velocity) -> Velocity:
+        """By Newton's method."""
         velocity, nudge = rough.estimate, rough.error.max() / 4
         for _ in range(MAX_ROUNDS):
-            imbalance = self._imbalance(velocity)
-            slopes = [(self._imbalance(velocity + step) - imbalance).sum(axis=1) / nudge for step in nudge * np.eye(2)]
-            pulls = np.linalg.pinv(np.transpose(slopes)) @ imbalance
-            step, error = pulls.sum(axis=1), _error(pulls)
+            left = imbalance(velocity)
+            slopes = [(imbalance(velocity + step).sum(axis=1) - left.sum(axis=1)) / nudge for step in nudge * np.eye(2)]
+            pulls = np.linalg.pinv(np.transpose(slopes)) @ left
+            step, error = pulls.sum(axis=1), error_of_sum(pulls)
             velocity = velocity - step / max(1, 4 * np.hypot(*step) / np.hypot(*velocity))
             if (np.abs(step) < error).all():
                 break
         return Velocity(velocity, np.maximum(error, np.abs(step)))
+
+    def refined(self, rough: Velocity) -> Velocity:
+        """The velocity at which no phase is left."""
+        return self._root(self._imbalance, rough)
 
     def shared_steps(self, velocity: Array) -> tuple[Array, float]:
         """The shift of the whole sample in each step, and the mean square that chance alone would give it.
@@ -120,5 +131,6 @@ def _row_powers(modes: Array) -> Array:
     return np.einsum("tm,tm->t", parts, parts)
 
 
-def _error(pulls: Array) -> Array:
+def error_of_sum(pulls: Array) -> Array:
+    """Of independent batches, which run along the second axis."""
     return np.maximum(pulls.std(axis=1, ddof=1) * np.sqrt(pulls.shape[1]), 1e-12)

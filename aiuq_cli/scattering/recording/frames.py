@@ -7,13 +7,15 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import power_of, reciprocal
-from aiuq_cli.support.errors import FitError
+from aiuq_cli.scattering.recording.step_sizes import double_steps, require_true_stamps, step_sizes
+from aiuq_cli.support.errors import FitError, UsageError
 
 SPREAD_OF_MAD = 1.4826  # the standard deviation of a normal variable, over its median absolute deviation
 OUTLIER_SCORE = 5.0  # robust standard deviations: less than one false alarm in a million steps
 NEIGHBOURS = 5  # on each side, with which a step is compared
 MIN_JUMP = 1.5  # times the usual power of a step; one lost frame gives up to 2
 MIN_STILL = 10.0  # times less than the usual power; a codec's repeat is not exact
+MAX_UNLIKE = 1.3  # the ratio of the lengths of uneven steps up to which they are compared
 MIN_RUNS = 6  # of three steps in a row
 
 
@@ -23,6 +25,14 @@ class Frames:
     repeated: Array  # frames equal to the one before
     jumps: Array  # steps far larger than their neighbours
     usable: Array  # bool, for each step
+    times: Array | None = None  # of the frames if they are uneven, in shortest steps
+
+    def require_even(self, method: str) -> None:
+        if self.times is not None:
+            raise UsageError(
+                f"{method} needs evenly spaced frames, and these are not. Choose an even run with --frames, or use the"
+                " default method of aiuq fit."
+            )
 
 
 def stretches(usable: Array, differenced: bool) -> list[range]:
@@ -31,18 +41,37 @@ def stretches(usable: Array, differenced: bool) -> list[range]:
     return [range(first + differenced, last + 1) for first, last in changes]
 
 
+def _around(values: Array, reach: int = NEIGHBOURS) -> Array:
+    return np.lib.stride_tricks.sliding_window_view(np.pad(values, reach, mode="reflect"), 2 * reach + 1)
+
+
 def _outliers(step_power: Array, usable: Array) -> tuple[Array, Array]:
     """Steps that are far smaller, and far larger, than the steps around them."""
     level: Array = np.log(step_power[usable])
-    around: Array = np.lib.stride_tricks.sliding_window_view(
-        np.pad(level, NEIGHBOURS, mode="reflect"), 2 * NEIGHBOURS + 1
-    )
+    around = _around(level)
     usual: Array = np.median(around, axis=1)
     excess, chance = np.zeros(len(usable)), np.zeros(len(usable))
     excess[usable] = level - usual
     nearby = np.median(np.abs(around - usual[:, None]), axis=1)  # which rises while a lone particle is in view
     chance[usable] = OUTLIER_SCORE * SPREAD_OF_MAD * np.maximum(np.median(np.abs(level - usual)), 0.7 * nearby)
     return excess < -chance.clip(np.log(MIN_STILL)), excess > chance.clip(np.log(MIN_JUMP))
+
+
+def _outliers_among_like(step_power: Array, usable: Array, lengths: Array) -> tuple[Array, Array]:
+    """The same for uneven steps, each of which is compared with those of about its own length, if there are such."""
+    order, compared = np.argsort(lengths, kind="stable"), np.zeros(len(usable), bool)
+    around = _around(lengths[order][usable[order]])
+    compared[usable[order]] = around.max(axis=1) < MAX_UNLIKE * around.min(axis=1)
+    small, large = (np.array(_outliers(step_power[order], usable[order])) & compared)[:, np.argsort(order)]
+    return small, large
+
+
+def _lost_frames(modes: Array, grid: Grid, usable: Array) -> Array:
+    """Steps that span two intervals. One alone is hard to tell from chance, but together they form a second kind."""
+    sizes, growth = step_sizes(modes, grid, usable)
+    lost, kept = np.zeros_like(usable), sizes[usable]
+    lost[usable] = double_steps(kept / np.median(_around(kept, 4 * NEIGHBOURS), axis=1), growth)
+    return lost
 
 
 def _require_enough(usable: Array, repeated: int) -> None:
@@ -56,8 +85,8 @@ def _require_enough(usable: Array, repeated: int) -> None:
     )
 
 
-def find_frames(modes: Array, grid: Grid, breaks: Array) -> Frames:
-    """From a sample of modes shaped (frame, mode), and the steps at which the time stamps show gaps."""
+def find_frames(modes: Array, grid: Grid, breaks: Array, times: Array | None = None) -> Frames:
+    """From a sample of modes shaped (frame, mode), the steps at which the stamps show gaps, and any uneven times."""
     power = power_of(modes).sum(axis=1)
     blank = power <= 1e-8 * power.max()
     steps = power_of(np.diff(modes, axis=0))
@@ -66,8 +95,16 @@ def find_frames(modes: Array, grid: Grid, breaks: Array) -> Frames:
     usable[breaks] = False
     still, jumps = usable & (step_power == 0), np.zeros_like(usable)
     if np.count_nonzero(usable & ~still) > 2 * NEIGHBOURS + 1:
-        nearly_still, jumps = _outliers(step_power, usable & ~still)
+        if times is None:
+            nearly_still, jumps = _outliers(step_power, usable & ~still)
+        else:
+            nearly_still, jumps = _outliers_among_like(step_power, usable & ~still, np.diff(times))
         still |= nearly_still
     usable &= ~(still | jumps | np.r_[False, still[:-1]])  # the step after a repeat may span two intervals
     _require_enough(usable, int(still.sum()))
-    return Frames(np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable)
+    if times is None:
+        jumps |= _lost_frames(modes, grid, usable)
+    else:
+        sizes, growth = step_sizes(modes, grid, usable)
+        require_true_stamps(sizes[usable], growth, np.diff(times)[usable])
+    return Frames(np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable & ~jumps, times)

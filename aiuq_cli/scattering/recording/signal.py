@@ -1,17 +1,19 @@
 """Where in q the signal is, and its rough structure function D(q, t)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import power_of
+from aiuq_cli.scattering.modes.power import power_of, turns
 from aiuq_cli.scattering.modes.spectrum import CORE_SHARE
 from aiuq_cli.support.errors import UsageError
 
 MIN_CORE_RINGS = 6  # fewer cannot show whether the rate goes as q²
 REDUCED_SHARE = 0.999  # of ΣA, in the published rule for a reduced range of q
+MIN_PAIRS = 4  # for an octave of uneven lags to count
 PAIRS = 128  # of frames, at each lag of the structure function
 
 type Span = tuple[int, int]  # the first ring in use, and the one after the last
@@ -53,16 +55,32 @@ class Signal:
         return int(first), int(stop)
 
 
-def rough_structure(modes: Array, grid: Grid, usable: Array, velocity: Array) -> tuple[Array, Array]:
-    """D(q, t) at lags that double, from about a hundred pairs of frames each."""
-    stretch = np.r_[0, np.cumsum(~usable)]
-    lags, columns = [], []
-    for lag in 1 << np.arange(len(modes).bit_length()):
-        starts = np.flatnonzero(stretch[lag:] == stretch[:-lag])
-        if lag > 2 and len(starts) < lag:
+def _pairs_by_lag(usable: Array, times: Array | None) -> Iterator[tuple[Array, Array]]:
+    """The earlier and the later frames of pairs within one run, for lags that double."""
+    stretch, pairs = np.r_[0, np.cumsum(~usable)], []
+    for count in 1 << np.arange(len(stretch).bit_length()):
+        starts = np.flatnonzero(stretch[count:] == stretch[:-count])
+        if count > 2 and len(starts) < count:
             break
-        starts = starts[:: 1 + len(starts) // PAIRS]
-        turn = np.exp(1j * lag * (velocity[0] * grid.qx + velocity[1] * grid.qy)).astype(np.complex64)
-        lags.append(lag)
-        columns.append(grid.ring_mean(power_of(modes[starts + lag] * turn - modes[starts]).mean(0, dtype=float)))
+        pairs.append((starts, starts + count))
+    if times is None:
+        yield from pairs
+        return
+    earlier, later = np.concatenate(pairs, axis=1)
+    octaves = np.log2((times[later] - times[earlier]) * np.sqrt(2)).astype(int)
+    for octave in np.flatnonzero(np.bincount(octaves) >= min(MIN_PAIRS, np.bincount(octaves).max())):
+        yield earlier[octaves == octave], later[octaves == octave]
+
+
+def rough_structure(
+    modes: Array, grid: Grid, usable: Array, velocity: Array, times: Array | None = None
+) -> tuple[Array, Array]:
+    """D(q, t) at lags that double, from about a hundred pairs of frames each. Uneven ones give their mean lag."""
+    lags, columns = [], []
+    for pair in _pairs_by_lag(usable, times):
+        earlier, later = (frames[:: 1 + len(frames) // PAIRS] for frames in pair)
+        apart = (later - earlier)[:1] if times is None else times[later] - times[earlier]
+        turn = turns(np.outer(apart, velocity[0] * grid.qx + velocity[1] * grid.qy)) if velocity.any() else 1
+        lags.append(apart[0] if times is None else apart.mean())
+        columns.append(grid.ring_mean(power_of(modes[later] * turn - modes[earlier]).mean(0, dtype=float)))
     return np.array(lags), np.stack(columns, axis=1)

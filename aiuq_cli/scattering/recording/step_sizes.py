@@ -1,0 +1,83 @@
+"""What the size of each step between frames says of the time that it spans."""
+
+import math
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import Grid
+from aiuq_cli.scattering.modes.power import power_of, reciprocal
+from aiuq_cli.support.errors import InputError
+
+MIN_STEPS = 40  # fewer cannot show two kinds of step
+MAX_LOST_SHARE = 0.3  # with more, the usual step is no longer the single one
+MIN_LOST_GAIN = 5.0  # in log-likelihood, of two kinds of step over one: about one sound video in a thousand
+MIN_SEPARATION = 2.75  # standard deviations between the kinds; a few bright particles give a tail that mimics less
+ROUNDS = 30
+STAMP_SCORE = 5.0  # standard errors by which the images must contradict the time stamps
+MIN_STAMP_SHARE = 0.3  # of the expected growth; long steps level off, and so show less than all of it
+
+
+def step_sizes(modes: Array, grid: Grid, usable: Array) -> tuple[Array, float]:
+    """The power of each step less what a shift of the whole sample explains, and its ratio over two steps and one.
+
+    Each ring counts by how well it shows that growth.
+    """
+    modes, twice = modes - modes.mean(axis=0), usable[1:] & usable[:-1]
+    changes = [power_of(modes[lag:] - modes[:-lag]) for lag in (1, 2)]
+    first, second = (grid.ring_mean(one[used].mean(axis=0)) for one, used in zip(changes, (usable, twice), strict=True))
+    weights = grid.per_mode((second - first).clip(0) * reciprocal(first**2 * np.sqrt(grid.counts))).astype(np.float32)
+    q, sizes = (weights * np.array([grid.qx, grid.qy], np.float32)).T, []
+    for lag, change in enumerate(changes, 1):
+        pulls = (modes[lag:] * modes[:-lag].conj()).imag @ q
+        curvature = power_of(modes[lag:] + modes[:-lag]) @ (weights * grid.q2 / 8).astype(np.float32)
+        total = (change @ weights).astype(float)
+        sizes.append(np.maximum(total - (pulls**2).sum(axis=1) * reciprocal(curvature), 0.01 * total) + 1e-30)
+    return sizes[0], float(np.median(sizes[1][twice]) / np.median(sizes[0][usable]))
+
+
+def _gamma_shape(log_ratio: float) -> float:
+    """The most likely shape, to 1.5 %, from the log of the arithmetic over the geometric mean (Minka)."""
+    log_ratio = max(log_ratio, 1e-6)
+    return (3 - log_ratio + math.sqrt((log_ratio - 3) ** 2 + 24 * log_ratio)) / (12 * log_ratio)
+
+
+def _log_gamma_density(values: Array, shape: float, mean: float) -> Array:
+    return shape * np.log(shape * values / mean) - shape * values / mean - np.log(values) - math.lgamma(shape)
+
+
+def double_steps(sizes: Array, growth: float) -> Array:
+    """Which steps span a lost frame, from the size of each over that of the steps around it.
+
+    A size is a sum of squares over particles, so it is fitted as a gamma variable: once of one kind, and once, by
+    expectation–maximisation, with a second kind whose mean is `growth` times as large.
+    """
+    if len(sizes) < MIN_STEPS or growth <= 1:
+        return np.zeros(len(sizes), bool)
+    log_mean = np.log(sizes).mean()
+    shape = _gamma_shape(np.log(sizes.mean()) - log_mean)
+    one_kind = _log_gamma_density(sizes, shape, sizes.mean()).sum()
+    share, mean, shape = 0.05, 1.0, 2 * shape
+    for _ in range(ROUNDS):
+        double = np.log(share) + _log_gamma_density(sizes, shape, growth * mean)
+        either = np.logaddexp(np.log1p(-share) + _log_gamma_density(sizes, shape, mean), double)
+        doubled = np.exp(double - either)
+        share, mean = np.clip(doubled.mean(), 1e-9, MAX_LOST_SHARE), np.mean(sizes * (1 - doubled + doubled / growth))
+        shape = _gamma_shape(np.log(mean) + doubled.mean() * np.log(growth) - log_mean)
+    two_kinds = either.sum() - one_kind > MIN_LOST_GAIN and np.log(growth) * np.sqrt(shape) > MIN_SEPARATION
+    return (doubled > 0.5) & two_kinds
+
+
+def require_true_stamps(sizes: Array, growth: float, lengths: Array) -> None:
+    """Stamps may tell when frames reached the computer. Then long steps change the image no more than short ones."""
+    if len(levels := np.log(sizes)) < MIN_STEPS:
+        return
+    short, long = (lengths <= np.quantile(lengths, 0.2)), (lengths >= np.quantile(lengths, 0.8))
+    expected = np.log(growth) * min(1.0, np.log2(np.median(lengths[long]) / np.median(lengths[short])))
+    seen = levels[long].mean() - levels[short].mean()
+    error = np.sqrt(levels[long].var() / long.sum() + levels[short].var() / short.sum())
+    if seen < MIN_STAMP_SHARE * expected and expected - seen > STAMP_SCORE * error:
+        raise InputError(
+            "The time stamps are uneven, but the image changes no more over the long steps than over the short ones, so"
+            " they do not tell when the frames were taken. Give the camera's own --frame-interval."
+        )

@@ -1,0 +1,71 @@
+"""The velocity of the whole sample from frames at uneven times: a step of length s turns mode q by −q·v s."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
+from aiuq_cli.scattering.recording.drift import DRIFT_BATCHES, MAX_ROUNDS, Phases, Velocity, error_of_sum
+
+MIN_LIKENESS = 0.1  # the correlation below which a step's phase is too noisy to help, and may have wrapped
+MIN_SCORE = 3.0  # standard errors by which it must also exceed zero
+
+
+@dataclass(frozen=True)
+class UnevenPhases(Phases):
+    """Short steps give a first velocity. Following it makes longer steps coherent, and they give a better one."""
+
+    times: Array
+
+    @cached_property
+    def _lengths(self) -> Array:
+        return np.diff(self.times)[self.steps]
+
+    def _turned(self, modes: Array, velocity: Array) -> Array:
+        """The product of each step's two frames as seen from the sample, shaped (step, mode)."""
+        products = modes[self.steps + 1] * modes[self.steps].conj()
+        return products * turns(np.outer(self._lengths, velocity @ self.q)) if velocity.any() else products
+
+    def covariance(self, velocity: Array) -> Array:
+        return self._turned(self.modes, velocity).real.mean(axis=0, dtype=float)
+
+    def _step_weights(self, products: Array) -> Array:
+        """ρ / (power (1 − ρ²)), from the correlation ρ of each ring over each octave of steps, times their length."""
+        power, weights = power_of(self.modes), np.zeros(products.shape, np.float32)
+        octaves = np.log2(self._lengths).astype(int)
+        for rows in (octaves == octave for octave in np.unique(octaves)):
+            level = self.grid.ring_mean((power[self.steps[rows]] + power[self.steps[rows] + 1]).mean(axis=0) / 2)
+            likeness = (self.grid.ring_mean(products[rows].real.mean(axis=0)) * reciprocal(level)).clip(max=0.9999)
+            likeness *= likeness > np.maximum(MIN_LIKENESS, MIN_SCORE / np.sqrt(2 * rows.sum() * self.grid.counts))
+            weights[rows] = self.grid.per_mode(likeness * reciprocal(level * (1 - likeness**2)))
+        return weights * self._lengths[:, None].astype(np.float32)
+
+    def _pulls(self, products: Array, weights: Array) -> Array:
+        """The phase that is left, shaped (x and y, batch), in batches of steps that tell equally much."""
+        worth = np.cumsum((weights * np.abs(products)) @ self.grid.q2 * self._lengths)
+        starts = np.unique(np.searchsorted(worth, np.arange(DRIFT_BATCHES) / DRIFT_BATCHES * worth[-1]))
+        starts = starts if len(starts) > DRIFT_BATCHES // 2 else np.arange(len(worth))
+        return np.add.reduceat(self.q @ (weights * products.imag).T, starts, axis=1)
+
+    def rough(self) -> Velocity:
+        velocity = np.zeros(2)
+        for _ in range(MAX_ROUNDS):
+            products = self._turned(self.modes, velocity)
+            weights = self._step_weights(products)
+            curvature = (self.q * (self._lengths @ (weights * products.real))) @ self.q.T
+            pulls = np.linalg.pinv(curvature) @ self._pulls(products, weights)
+            velocity = velocity - (step := pulls.sum(axis=1))
+            if (np.abs(step) < error_of_sum(pulls)).all():
+                break
+        return Velocity(velocity, error_of_sum(pulls))
+
+    def refined(self, rough: Velocity) -> Velocity:
+        """The weights are held, so that the imbalance is smooth in the velocity."""
+        weights = self._step_weights(self._turned(self.modes, rough.estimate))
+
+        def imbalance(velocity: Array) -> Array:
+            return self._pulls(self._turned(self._symmetric(velocity, self.times), velocity), weights)
+
+        return self._root(imbalance, rough)
