@@ -62,9 +62,15 @@ def _result_stamp(out: Path, folder: str) -> str:
     return str(stamp_of([f"{out}/{folder}/{RESULT}"]))
 
 
+def _numbers(part: Record) -> Record:
+    return {name: part[name] for name in ("parameters", "warnings", "message") if name in part}
+
+
 def answer_of(result: Record, out: Path, folder: Path, content: str) -> Answer:
     """`result` is stored in `folder`. It has no stamp, so that the first check reads it back."""
-    shown = {name: result[name] for name in ("parameters", "warnings", "regions") if name in result}
+    shown = _numbers(result) | {"recording": {name: result["video"][name] for name in RECORDING}}
+    if regions := result.get("regions"):
+        shown["regions"] = {name: _numbers(region) for name, region in regions.items()}
     return Answer(
         folder=relative_path(folder, out),
         stamp="",
@@ -74,7 +80,7 @@ def answer_of(result: Record, out: Path, folder: Path, content: str) -> Answer:
         settings=result["settings"],
         files=result.get("files", {}),
         created=result["created"],
-        shown=shown | {"recording": {name: result["video"][name] for name in RECORDING}},
+        shown=shown,
     )
 
 

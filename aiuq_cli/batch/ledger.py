@@ -99,7 +99,7 @@ class Row:
     @property
     def news(self) -> str:
         """Changes when there is something to tell of this row."""
-        shown = self.answer and self.has_numbers and (self.answer.shown["parameters"], self.answer.shown["warnings"])
+        shown = self.answer.shown if self.answer and self.has_numbers else None
         return digest_of(self.status, self.message * (self.status == Status.FAILED), shown)
 
     def without_result(self, status: Status, message: str) -> Row:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from aiuq_cli.batch.ledger import Ledger, Row, Status
@@ -48,15 +48,28 @@ def in_order(ledger: Ledger) -> list[Row]:
     return [row for row in rows if row.status != Status.SKIPPED or first[row.video] is row]
 
 
-def shown(row: Row) -> Record:
-    """A row of summary.json. Only a result that still holds gives numbers."""
+def _by_region(found: Record) -> Iterator[Record]:
+    """The regions take the place of the whole frame, so that no pixel is in two rows."""
+    columns = {f"sheet_{name}" if name == "region" else name: cell for name, cell in found["columns"].items()}
+    for name, region in found.pop("regions").items():
+        own = {"columns": {"region": name} | columns, "parameters": region.get("parameters", {})}
+        own["warnings"] = list(dict.fromkeys(found["warnings"] + _codes(region)))
+        yield found | own | ({} if own["parameters"] else {"status": "failed", "message": region.get("message", "")})
+
+
+def _codes(part: Record) -> list[str]:
+    return [warning["code"] for warning in part.get("warnings", ())]
+
+
+def shown(row: Row) -> list[Record]:
+    """Its rows in summary.json. Only a result that still holds gives numbers."""
     model = "" if row.status == Status.SKIPPED else row.model
-    found = {"video": row.name, "path": row.video, "model": model, "status": row.status.value}
+    found: Record = {"video": row.name, "path": row.video, "model": model, "status": row.status.value}
     found |= {"message": row.message, "columns": row.columns, "date": row.date}
     if row.answer and row.has_numbers:
-        found |= row.answer.shown | {"result": row.answer.folder, "version": row.answer.version}
-        found["warnings"] = [warning["code"] for warning in found["warnings"]]
-    return found
+        found |= row.answer.shown | {"warnings": _codes(row.answer.shown)}
+        found |= {"result": row.answer.folder, "version": row.answer.version}
+    return list(_by_region(found)) if found.get("regions") else [found]
 
 
 def _number_or_text(cell: str) -> str | float:
@@ -136,7 +149,7 @@ def write_summary(ledger: Ledger, settings: Output | None = None, draw: bool = T
 
     A page that is out of date goes at once. It is drawn again now if `draw`, and else by the next run that may.
     """
-    out, rows = ledger.out, list(map(shown, in_order(ledger)))
+    out, rows = ledger.out, [found for row in in_order(ledger) for found in shown(row)]
     sweep(out)
     sweep(out / LEDGER)
     result = stamped("batch", {"counts": ledger.counts, "rows": rows, "warnings": []}, [], {}) | {"folder": str(out)}

@@ -18,6 +18,7 @@ from aiuq_cli.support.spelling import nearest
 type Done[Item, Result] = Generator[tuple[Item, Result | None]]  # in any order; None where the worker died
 
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster"}
+FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 CONNECT_TIMEOUT_S = 20
 DASK_MEMORY_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at 0.95
 
@@ -79,11 +80,22 @@ def memory_of_dask_thread() -> float | None:
     return None
 
 
+def _typed(value: Any) -> Any:
+    """A config's values are text, and to dask-jobqueue the text "false" would be true."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return int(value) if value.isdecimal() else FLAGS.get(value.casefold(), value)
+    return value
+
+
 def make_cluster(section: dict[str, Any]) -> Any:
     """A dask-jobqueue cluster from a config's `cluster` section, whose other keys are its arguments."""
     import dask_jobqueue
 
-    arguments = {key: int(value) if str(value).isdecimal() else value for key, value in section.items()}
+    arguments = _typed(section)
+    # A fit holds the interpreter's lock for much of its time. Without a nanny, Dask starts only one process.
+    arguments.setdefault("processes", arguments.get("cores") if arguments.get("nanny", True) else 1)
     queue, jobs = str(arguments.pop("type", "")).lower(), arguments.pop("jobs", 1)
     if queue not in QUEUES:
         raise UsageError(f"cluster: type {queue!r} is not known. {nearest(queue, QUEUES)}")

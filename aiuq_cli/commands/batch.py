@@ -1,5 +1,5 @@
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -9,8 +9,12 @@ import typer
 
 from aiuq_cli.commands.options import Call, with_settings
 from aiuq_cli.report.text import printable, table
+from aiuq_cli.settings.config import from_options
+from aiuq_cli.settings.groups import BatchGrouping, Contrast, GroupSettings
 from aiuq_cli.settings.many import BatchOptions
-from aiuq_cli.support.errors import BatchError
+from aiuq_cli.settings.schema import Figures
+from aiuq_cli.support.errors import BatchError, UsageError
+from aiuq_cli.support.spelling import nearest
 
 if TYPE_CHECKING:
     from aiuq_cli.batch.ledger import Row
@@ -44,9 +48,11 @@ def _news(row: Row) -> Iterator[str]:
     model = "" if row.status == "skipped" else f" {row.model}".rstrip()
     yield f"{row.name}{model}: {row.status}" + f". {row.message}" * bool(row.message)
     if row.answer and row.status == "ok":
-        for name, entry in row.answer.shown["parameters"].items():
-            yield f"  {name} = {Estimate(**entry).text()} {entry['unit']}".rstrip()
-        yield from ("  Warning ({code}): {message}".format(**warning) for warning in row.answer.shown["warnings"])
+        regions = row.answer.shown.get("regions", {})
+        for lead, part in {"  ": row.answer.shown, **{f"  Region {name}: ": regions[name] for name in regions}}.items():
+            for name, entry in part.get("parameters", {}).items():
+                yield f"{lead}{name} = {Estimate(**entry).text()} {entry['unit']}".rstrip()
+            yield from (lead + "Warning ({code}): {message}".format(**one) for one in part.get("warnings", ()))
 
 
 def _closing(finished: Finished) -> str:
@@ -65,11 +71,40 @@ def _preview(batch: Batch, call: Call[Any]) -> None:
     call.show({"work": listed}, [*map(printable, _sources(batch.plan)), *table(work)])
 
 
+def _require_conditions(grouping: BatchGrouping, plan: Plan) -> None:
+    """A slip in a column's name should not show only after hours of fitting."""
+    from aiuq_cli.tables.reading import is_named
+
+    if not grouping.group_by and (grouping.of or grouping.control or grouping.within):
+        raise UsageError("--of, --control and --within are for --group-by. Name the column of the conditions with it.")
+    columns = [*(plan.sheet.notes + list(plan.sheet.settings) if plan.sheet else ()), "folder", "video", "region"]
+    for name in filter(None, (grouping.group_by, grouping.within)):
+        if not any(is_named(column, name) for column in columns):
+            raise UsageError(f"{name} is not a column of the sample sheet. {nearest(name, columns)}")
+
+
+def _compare(call: Call[Any], grouping: BatchGrouping, finished: Finished, out: Path, quiet: bool) -> dict[str, Any]:
+    """The result of `aiuq groups` for each model of the run that gives the quantity to compare."""
+    parameters = defaultdict[str, set[str]](set)
+    for row in finished.rows:
+        if row.answer and row.has_numbers:
+            parameters[row.answer.settings["model"]].update(map(str.casefold, row.answer.shown["parameters"]))
+    models = [model for model, names in parameters.items() if str(grouping.of).casefold() in names] or parameters
+    shared = (*Contrast.model_fields, *Figures.model_fields, "report", "level")
+    given = {name: entry for name, entry in call.entries.items() if name in shared} | {"by": call.entries["group_by"]}
+    return {
+        model: Call(GroupSettings, {}, given | from_options({"model": model}), quiet=quiet).run_groups(out).record
+        for model in models
+    }
+
+
 def run(paths: Sequence[Path], call: Call[Any]) -> None:
     from aiuq_cli.batch.run import Batch
 
     batch = Batch(paths, call.config, call.options)
     settings, summary = batch.settings, batch.out / "summary.csv"
+    grouping = call.settle(BatchGrouping)
+    _require_conditions(grouping, batch.plan)
     if settings.dry_run:
         _preview(batch, call)
         return
@@ -91,10 +126,14 @@ def run(paths: Sequence[Path], call: Call[Any]) -> None:
     lines += [f"{summary} had been edited. That copy is now {copy.name}." for copy in finished.set_aside]
     if not (settings.digest or call.quiet):
         lines = [*_sources(batch.plan), *lines, _closing(finished), f"Saved in {summary}"]
-    if call.json:
-        call.show(finished.result, [])
-    elif lines:
+    if lines and not call.json:
         print("\n".join(map(printable, lines)))
+    result = finished.result
+    if grouping.group_by:
+        quiet = call.quiet or call.json or (settings.digest and not finished.news)
+        result = result | {"groups": _compare(call, grouping, finished, batch.out, quiet)}
+    if call.json:
+        call.show(result, [])
     if failures := [row for row in finished.rows if row.status == "failed"]:
         if settings.digest:
             raise typer.Exit(BatchError.exit_status)

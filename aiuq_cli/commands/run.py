@@ -22,7 +22,7 @@ def _is_batch(paths: list[Path], call: Call[Any]) -> bool:
     from aiuq_cli.video.formats import is_glob
 
     entries = call.entries
-    own = set(BatchSettings.model_fields) - set(Caching.model_fields) - set(Output.model_fields)
+    own = {*BatchSettings.model_fields, "group_by"} - set(Caching.model_fields) - set(Output.model_fields)
     if len(paths) != 1 or own & set(entries) or ("model" in entries and len(listed(entries["model"].value)) > 1):
         return True
     return (paths[0].is_dir() or is_glob(paths[0])) and not all(

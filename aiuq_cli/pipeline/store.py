@@ -30,7 +30,7 @@ LEDGER = ".ledger"  # marks a batch's folder
 OWNER = "source.txt"  # names the input whose results these are
 LABELLED = (
     *("method", "anisotropy", "image", "channel", "z", "position"),
-    *("frames", "roi", "mask", "regions", "bin", "rank"),
+    *("frames", "roi", "mask", "regions", "bin", "rank", "by", "of", "within"),
 )
 INCIDENTAL = ("created", "stages", "folder", "versions", "configs", "input", "settings")  # or held by the identity
 UNSAID = (None, "aiuq", "none")

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.fields import option
+from aiuq_cli.settings.groups import BatchGrouping
 from aiuq_cli.settings.schema import Caching, FitSettings, Output
 
 
@@ -29,7 +30,7 @@ class BatchSettings(Caching, Output, Sheet):
     cluster: dict[str, Any] = Field(default_factory=dict)  # dask-jobqueue's arguments, from a config only
 
 
-class BatchOptions(BatchSettings, FitSettings):
+class BatchOptions(BatchGrouping, BatchSettings, FitSettings):
     """Lists the options of `aiuq batch`. Each video's own are checked as FitSettings."""
 
 

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import tifffile
@@ -185,7 +187,10 @@ def test_a_dask_cluster_finishes_the_batch_when_a_worker_is_killed(cli, data, tm
             return process
 
         start("scheduler", "--port", "0")
-        workers = [start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path) for _ in range(2)]
+        workers = [
+            start("worker", "--no-nanny", "--nthreads", "1", "--memory-limit", "800MB", "--local-directory", tmp_path)
+            for _ in range(2)
+        ]
         address = json.loads(
             wait_for(lambda: place.exists() and place.read_text().endswith("}") and place.read_text())
         )["address"]
@@ -202,6 +207,9 @@ def test_a_dask_cluster_finishes_the_batch_when_a_worker_is_killed(cli, data, tm
             timeout=120,
         )
         assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0]
+        tifffile.imwrite(tmp_path / "wide.tif", np.ones((12, 2048, 2048), np.uint8), compression="zlib")
+        refusal = cli("batch", "wide.tif", "--settle", "0", "--scheduler", address, status=5).stderr
+        assert "560 MB may be used" in refusal
     assert [float(row["D"]) for row in summary(tmp_path)] == pytest.approx([0.25, 0.5, 1], rel=0.15)
 
 
@@ -214,3 +222,12 @@ def test_a_cluster_section_becomes_a_job_script(queue, directive):
         script = cluster.job_script()
     assert directive in script
     assert "01:02:03" in script
+
+
+@pytest.mark.parametrize(
+    ("more", "words"), [({}, "--nthreads 1 .*--nworkers 8 --nanny"), ({"nanny": "false"}, "--nthreads 8 .*--no-nanny")]
+)
+def test_each_core_gets_a_process_unless_there_is_no_nanny(more, words):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with make_cluster({"type": "slurm", "cores": "8", "memory": "8GB", "scheduler_options": local} | more) as cluster:
+        assert re.search(words, cluster.job_script())

@@ -300,6 +300,18 @@ def test_the_digest_tells_each_thing_once():
     assert batch("d", "--digest") == (0, "", "")
 
 
+def test_group_by_compares_the_conditions_of_the_sheet():
+    for number in range(4):
+        put(f"g/{number}.tif", number)
+    put("s.csv", "video,drug\ng/0.tif,no\ng/1.tif,no\ng/2.tif,yes\ng/3.tif,yes\n")
+    assert "Did you mean drug" in batch("--sheet", "s.csv", "--group-by", "drugs", status=2, workers=no_work).err
+    words = ("--sheet", "s.csv", "--group-by", "drug", "--control", "no")
+    ratio = json.loads(batch(*words, "--json").out)["groups"]["bm"]["ratios"]["yes"]["estimate"]
+    first, second, third, fourth = (float(row["D"]) for row in summary())
+    assert ratio == pytest.approx((third * fourth / first / second) ** 0.5, rel=0.1)
+    assert batch(*words, "--digest") == (0, "", "")
+
+
 def test_a_ledger_that_was_cut_short_costs_one_fit():
     batch("d", "e")
     ledger = Path("r/.ledger/rows.jsonl")
