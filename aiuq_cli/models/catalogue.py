@@ -195,6 +195,7 @@ _ALL = (
         isf=lambda q, t, sigma2, axial_time: _brownian_isf(q, t, sigma2) / np.sqrt(1 + t / axial_time),
         thermal={"": _brownian},
         particles=lambda u, sigma2, axial_time: {"sigma2": sigma2, "axial_time": axial_time},
+        through_focus=True,
     ),
 )
 MODELS = {model.name: model for model in _ALL}

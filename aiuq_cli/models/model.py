@@ -82,6 +82,7 @@ class Model:
     axes: Axes | None = None
     roughness: Array | None = None  # a prior precision of the fitted parameters, which are then not reported
     flows: bool = False  # the velocity of the sample is a result, not a fault
+    through_focus: bool = False  # its f already holds the motion along z
     needs_no_background: bool = False
     thermal: Mapping[str, Callable[..., Any]] | None = None  # see `thermal_msds`
     trap: str | None = None  # the parameter at which the MSD of a harmonic trap levels off

@@ -32,7 +32,7 @@ class Dual:
 
     def __pow__(self, power: Any) -> Dual:
         value = self.value**power
-        return self.chain(value, power * value / self.value)
+        return self.chain(value, power * self.value ** np.where(power == 0, 0, power - 1))
 
     def __add__(self, other: Dual | Array | float) -> Dual:
         if not isinstance(other, Dual):

@@ -91,7 +91,8 @@ class DefaultFit:
         )
         self._problems: dict[Following, Problem] = {}
         key = _model_key(settings, model, pipeline.scale)
-        key = key and (key, pipeline.video.calibration.exposure_share, pipeline.q_range)
+        calibration = pipeline.video.calibration
+        key = key and (key, calibration.exposure_share, pipeline.q_range, calibration.optics, pipeline.scale)
         self.stage: Stage[Fitted] = self.rings().then("fit", Fitted, key, self._compute)
 
     def rings(self, **changes: Any) -> Stage[Reduction]:
@@ -101,9 +102,15 @@ class DefaultFit:
         follows = self.stage.value.follows if follows is None else follows
         if follows not in self._problems:
             reduction = self.rings(follows=follows).value
-            exposure = self.pipeline.video.calibration.exposure_share
+            calibration = self.pipeline.video.calibration
             self._problems[follows] = Problem(
-                reduction.rings, reduction.survey, self.model, exposure, self.pipeline.scale
+                reduction.rings,
+                reduction.survey,
+                self.model,
+                calibration.exposure_share,
+                self.pipeline.scale,
+                calibration.optics,
+                self.pipeline.video.stack.lossy,
             )
         return self._problems[follows]
 

@@ -20,7 +20,6 @@ SURPRISE = 3.4  # the score of a check that warns: about one sound video in thre
 MIN_FLICKER = 0.005
 MIN_SHAKING = 0.05  # of the MSD
 MIN_SATURATED = 0.001
-MIN_INTERLACING = 2.0
 MIN_COLOURED = 0.1  # of the signal; the noise of codecs and scanners is ten times fainter
 MIN_CHANGE = 0.08  # of the MSD over time; more with bleaching, whose correction makes the noise grow
 
@@ -53,7 +52,7 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notic
 
 def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: bool) -> Iterator[Notice]:
     done = "was corrected" if corrected else "was not corrected by this method"
-    if survey.stage.drift_score > DRIFT_SCORE and drifts:
+    if survey.stage.drift_score > DRIFT_SCORE and drifts and (survey.stage.is_followed or not corrected):
         x, y = survey.stage.velocity * scale.length / scale.time
         yield Notice(
             "drift",
@@ -79,11 +78,11 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
             f"The light flickers by {survey.light.flicker:.1%}, which {done}; use a steadier lamp and shut out the"
             " room's light.",
         )
-    if survey.appearance.interlacing > MIN_INTERLACING:
+    if survey.appearance.interlaced:
         yield Notice(
             "interlacing",
-            "Odd and even rows seem to be shot at different times; record in progressive mode, or split the"
-            " fields into frames.",
+            f"Odd and even rows were shot at different times, which {done}; for narrower intervals, record in"
+            " progressive mode.",
         )
 
 
@@ -128,7 +127,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The MSD changes by about {check.size:.0%} from one part of the video to another, so this is an average;"
             " follow it with aiuq series, or choose a steady part with --frames.",
         )
-    if (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE:
+    if (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE and not problem.survey.lone:
         yield Notice(
             "q_dependence",
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"

@@ -66,7 +66,7 @@ def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
     """With auto, use the widest span of rings whose outer part agrees with the core."""
     problem.survey.require_motion()
     signal, automatic, spans = problem.survey.signal, q_range == "auto", list[Decision]()
-    rings, core = len(signal.q), signal.core
+    rings, core = (len(lone.amplitude),) * 2 if (lone := problem.survey.lone) else (len(signal.q), signal.core)
     stops = dict.fromkeys((rings, (rings + core) // 2, core))
     for span in [(0, stop) for stop in stops] if automatic else [signal.named_span(q_range)]:
         if not (best := climb(problem, *start_of(problem, span))):

@@ -22,7 +22,7 @@ def _decide(best: Maximum, proposal: Proposal) -> tuple[Maximum, Decision]:
 
     def gain(trial: tuple[Term, Maximum]) -> float:
         rise = trial[1].sandwich.point.value - best.sandwich.point.value
-        return rise / best.sandwich.discount - len(trial[0].unknowns)
+        return rise / best.sandwich.discount - (len(trial[1].x) - len(best.x))
 
     trials = [(term, found) for term in proposal.terms if (found := _with_term(best, term, proposal.only_bounds))]
     test = proposal.question, float(proposal.evidence), float(proposal.threshold)
@@ -39,7 +39,7 @@ def _decide(best: Maximum, proposal: Proposal) -> tuple[Maximum, Decision]:
 def select_terms(best: Maximum) -> tuple[Maximum, list[Decision]]:
     decisions = []
     for candidate in CANDIDATES:
-        if proposal := candidate.propose(best):
+        if (candidate.for_one_particle or not best.problem.survey.lone) and (proposal := candidate.propose(best)):
             best, decision = _decide(best, proposal)
             decisions.append(decision)
     return best, decisions

@@ -74,5 +74,8 @@ def start_of(problem: Problem, span: Span) -> tuple[Setup, dict[str, float]]:
     decay = rough_decay(model, model.values(theta), wavevectors, 1.0 * signal.lags)
     ceiling = np.maximum(rings.ceiling, BLURRED_AWAY * structure[:, 0])
     amplitudes = np.log([_least_squares(decay, structure, noise)[0], structure[:, 0] * 1e-6, ceiling])
-    terms = Blur(problem.exposure), WhiteNoise(np.full((len(rings), 1), unit), float(noise / unit))
+    known = geometry.ring < len(lone := problem.survey.lone.amplitude)
+    amplitudes[:, known] = np.log(lone[geometry.ring[known]])
+    exposure = None if problem.survey.appearance.interlaced else problem.exposure  # two fields blur as a long one does
+    terms = Blur(exposure), WhiteNoise(np.full((len(rings), 1), unit), float(noise / unit))
     return Setup(span, wavevectors, terms, amplitudes, USUAL_DISCOUNT), dict(zip(model.names, theta, strict=True))

@@ -3,7 +3,7 @@
 The real part of a mode has the autocovariance (A f(q, t) + B [t = 0]) / 4 before any term. See term.py for the steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.dual import Dual, through
 from aiuq_cli.scattering.likelihood.term import Context, Step, Term, Variables
+from aiuq_cli.scattering.likelihood.wavevectors import gamma_rule
 
 NOISE, AMPLITUDE = "ring.B", "ring.log A"  # the variables that each ring has of its own
 
@@ -25,23 +26,37 @@ class Autocovariance:
     series: Dual
 
 
-def _model_isf(context: Context, times: Dual) -> Dual:
-    """f(q, t) of the model, averaged over the wavevectors of each ring. It also sets the context's MSD."""
+def _own_isf(context: Context, isf: Callable[..., Array], times: Dual, axial: Dual) -> Dual:
+    """The mean of a model's own f(√(q² + q_z²), t) over the ring's wavevectors and q_z."""
+    nodes = gamma_rule(context.axial_dispersion) if axial.slopes else [(0.0, 1.0)]
+
+    def averaged(t: Array, variance: Array, *theta: Array) -> Array:
+        values = context.model.values(theta)
+        return context.wavevectors.average(
+            lambda q: sum(weight * isf(np.sqrt(q**2 + node * variance), t, **values) for node, weight in nodes)
+        )
+
+    return through(averaged, times, axial, *context.theta)
+
+
+def _model_isf(context: Context, times: Dual, axial: Dual) -> Dual:
+    """f(q, t) of the model. For Gaussian steps it is exp(−q² MSD / 4) (1 + d ⟨q_z²⟩ MSD / 4)^(−1/d).
+
+    Here d is the dispersion of q_z², which is taken to have a gamma distribution.
+    """
     model, wavevectors, geometry = context.model, context.wavevectors, context.rings.geometry
-    msd = context.msd = through(lambda t, *theta: model.msd(t, model.values(theta)), times, *context.theta)
-    if isf := model.isf:
-
-        def averaged(t: Array, *theta: Array) -> Array:
-            return wavevectors.average(lambda q: isf(q, t, **model.values(theta)))
-
-        return through(averaged, times, *context.theta)
+    if model.isf:
+        return _own_isf(context, model.isf, times, axial)
+    dispersion = context.axial_dispersion
+    total = through(lambda t, *theta: model.msd(t, model.values(theta)), times, *context.theta)
 
     def gaussian(msd: Dual) -> Dual:
         decay, slope = wavevectors.decay(msd.value)
-        return msd.chain(1 - decay, -slope)
+        in_plane = msd.chain(1 - decay, -slope)
+        return in_plane * (1 + dispersion / 4 * axial * total) ** (-1 / dispersion) if axial.slopes else in_plane
 
     if not (axes := model.axes):
-        return gaussian(msd)
+        return gaussian(total)
 
     def along(direction: Array) -> Dual:
         """Twice the one-dimensional MSD in this direction."""
@@ -62,7 +77,7 @@ def neighbours(curve: Array) -> tuple[Array, Array]:
     return curve[..., 1:], np.concatenate([curve[..., 1:2], curve[..., :-2]], axis=-1)
 
 
-def _of_series(curve: Dual, coupling: Array | None) -> Dual:
+def of_series(curve: Dual, coupling: Array | None) -> Dual:
     """From a mode to its series. Differences that follow a drift v have 2 c(k) − cos(q·v) (c(k + 1) + c(k − 1))."""
     if coupling is None:
         return curve.linear(lambda c: c[..., :-1])
@@ -81,13 +96,15 @@ def autocovariance(
 
     stage = context.rings.stage
     times = context.times = after(Step.TIME, Dual(context.shutter.lag))
-    motion = after(Step.MOTION, _model_isf(context, times)).linear(context.shutter.average)
+    motion = after(Step.MOTION, _model_isf(context, times, after(Step.AXIAL, Dual(0.0)))).linear(
+        context.shutter.average
+    )
     if len(stage.overlap) > 1:
         motion *= stage.overlap_at(context.lags)
     context.isf = motion
     isf = context.isf = after(Step.FRAME, motion)
-    signal = after(Step.SIGNAL, _of_series(isf, stage.coupling))
+    signal = after(Step.SIGNAL, of_series(isf, stage.coupling))
     memory = after(Step.NOISE, Dual(1.0 * (context.lags == 0)))
     a, b = amplitude[:, None] / 4, Dual(noise[:, None] / 4, {NOISE: 1 / 4})
-    series = Dual(a, {AMPLITUDE: a}) * signal + b * _of_series(memory, stage.coupling)
+    series = Dual(a, {AMPLITUDE: a}) * signal + b * of_series(memory, stage.coupling)
     return Autocovariance(motion, isf, memory, after(Step.CAMERA, series))

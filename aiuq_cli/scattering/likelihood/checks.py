@@ -8,7 +8,7 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
 from aiuq_cli.scattering.likelihood.sandwich import Departure, Sandwich, covariance_of_sum
-from aiuq_cli.scattering.likelihood.shape import SHAPE_PROBES
+from aiuq_cli.scattering.likelihood.shape import SHAPE_PROBES, SPREAD_PROBE
 
 AGREEMENT = 3.0  # the score past which a test rejects the fit: about one sound video in 700
 BANDS = 4
@@ -55,11 +55,17 @@ def across_lags(sandwich: Sandwich) -> Check:
     return _reshaping(sandwich, np.ones((sandwich.scores.shape[1], 1)), SHAPE_PROBES[1:])
 
 
-def beyond_the_msd(sandwich: Sandwich, weights: Array, name: str) -> Departure:
+def beyond_the_msd(sandwich: Sandwich, weights: Array, name: str, *rivals: str) -> Departure:
     """Extra terms, for only what no shape of the MSD explains. Otherwise they would hide a wrong model."""
     ones = np.ones((len(weights), 1))
-    shapes = ((ones, sandwich.along(probe)) for probe in SHAPE_PROBES[1:])
+    shapes = ((ones, sandwich.along(probe)) for probe in (*SHAPE_PROBES[1:], *rivals))
     return sandwich.departure((weights, sandwich.along(name)), *shapes).first(weights.shape[1])
+
+
+def extra_decay(sandwich: Sandwich, name: str) -> float:
+    """The score of a term that makes low q decay too fast. Unlike particles do that too, and are allowed for."""
+    departure = beyond_the_msd(sandwich, np.ones((sandwich.scores.shape[1], 1)), name, SPREAD_PROBE)
+    return departure.score if departure.estimate[0] > 0 else 0.0
 
 
 def outer_rings(sandwich: Sandwich, outer: Array) -> Check:

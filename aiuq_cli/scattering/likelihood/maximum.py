@@ -63,7 +63,11 @@ class Maximum:
     def barely_rearranges(self) -> bool:
         """Then frame differences give the product of A and the MSD, but hardly either alone."""
         rings = self.likelihood.rings
-        return rings.differenced and 1 - self.isf[self.middle_ring, : len(rings.frames) // 2 + 1][-1] < REARRANGED
+        return (
+            rings.differenced
+            and not self.problem.survey.lone
+            and 1 - self.isf[self.middle_ring, : len(rings.frames) // 2 + 1][-1] < REARRANGED
+        )
 
     @cached_property
     def effective_particles(self) -> float:

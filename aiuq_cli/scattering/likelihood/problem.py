@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from aiuq_cli.models.model import Model
+from aiuq_cli.models.optics import Optics
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
@@ -22,6 +23,8 @@ class Problem:
     model: Model
     exposure: float | None  # a share of the frame interval, or None to fit it
     scale: Scale = field(default_factory=Scale)
+    optics: Optics = field(default_factory=Optics)
+    lossy: bool = False  # the file is known to be compressed with loss
     _slices: dict[Span, Rings] = field(default_factory=dict, init=False)  # which keep their folded Grams
 
     def rings_in(self, span: Span) -> Rings:

@@ -28,3 +28,4 @@ class Candidate:
 
     propose: Callable[[Maximum], Proposal | None]  # None if the question does not arise
     probe: Callable[[Problem], Term | None] = lambda _: None  # a term whose score `propose` needs
+    for_one_particle: bool = False  # whether it applies to a lone particle, whose rings all show the same path

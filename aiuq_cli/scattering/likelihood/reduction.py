@@ -25,6 +25,7 @@ from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.scattering.recording.survey import Survey
 
 WEIGHTED_FROM = 1.5  # the q below which a mode may count more than once: about where the power of a sharp spot ends
+NO_CEILING = 1e6  # times the power that is left if the mean image was subtracted
 CEILING_FRAMES = 12  # over which the image's power is averaged
 CEILING_MARGIN = 5.0  # standard errors, so that chance never puts the ceiling below the truth
 
@@ -46,6 +47,8 @@ def _series(modes: Array, stretch: range, turn: Array | None, differenced: bool)
 
 def _ceiling(spectrum: Spectrum, found: Survey, grid: Grid, order: Array) -> Array:
     """Twice each ring's power, static image and all, with room for chance: a slow sample shows one draw of it."""
+    if found.signal.centred:
+        return np.full(len(grid.counts), NO_CEILING * found.signal.power.max())
     steps = np.flatnonzero(found.frames.usable)
     frames = steps[:: 1 + len(steps) // CEILING_FRAMES]
     power = np.mean(np.abs(spectrum.modes[frames]) ** 2 / found.light.gain[frames, None] ** 2, axis=0)
@@ -132,6 +135,8 @@ def reduce_rings(
         modes = spectrum.modes[:, span] if sectors == 1 else spectrum.modes.take(order[span], axis=1)
         if (found.light.gain != 1).any():
             modes = modes * (1 / found.light.gain[:, None]).astype(np.float32)
+        if ring_numbers[ring] < len(found.lone.amplitude):
+            modes = found.lone.modes(order[span], q[:, span])
         if stage.unsteady:
             modes = stage.followed(modes, q[:, span], np.flatnonzero(found.frames.usable) if differenced else None)
         pyramids = [[_series(modes, s, phase, differenced)] for s in runs]

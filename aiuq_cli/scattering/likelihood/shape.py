@@ -14,21 +14,26 @@ LAGS = (1, 3, 9, 27)
 
 @dataclass(frozen=True)
 class MsdShape(Term):
-    """The MSD times 1 + Σ ε_k h_k(t), to first order in ε, where h_k is a hat in log t around each of LAGS."""
+    """The MSD times 1 + Σ ε_k h_k(t), to first order in ε, where h_k is a hat in log t around each of LAGS.
+
+    A spread of the MSD between particles adds f log² f.
+    """
 
     name = "shape"
     step = Step.FRAME
 
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
-        return tuple(Unknown(str(lag), 0.0, 0.0, 0.0) for lag in LAGS)
+        return tuple(Unknown(str(name), 0.0, 0.0, 0.0) for name in (*LAGS, "spread"))
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         assert context.isf
         hats = hat_functions(np.log(context.lags.clip(1)), np.log(LAGS)).T * (context.lags > 0)
         isf = np.maximum(context.isf.value, 1e-300)
         by_size = isf * np.log(isf)
-        return sum((size * (by_size * hat) for size, hat in zip(own.values(), hats, strict=True)), curve)
+        changes = *(by_size * hat for hat in hats), by_size * np.log(isf)
+        return sum((size * change for size, change in zip(own.values(), changes, strict=True)), curve)
 
 
 SHAPE_PROBES = tuple(key(MsdShape, str(lag)) for lag in LAGS)  # all of them together change the size of the MSD
+SPREAD_PROBE = key(MsdShape, "spread")

@@ -26,6 +26,7 @@ class Step(IntEnum):
     """The curve that a term changes, in the order in which they are built."""
 
     TIME = auto()  # the times between two exposures, at which f is evaluated
+    AXIAL = auto()  # ⟨q_z²⟩, the variance of the axial wavevectors that the optics pass; zero for a planar sample
     MOTION = auto()  # f(q, t) at those times
     FRAME = auto()  # f at whole lags, once it is averaged over the exposure
     SIGNAL = auto()  # the autocovariance of the series, for A = 4 and no noise
@@ -55,8 +56,8 @@ class Context:
     model: Model
     theta: list[Dual]  # the model's parameters, in fitted form
     lags: Array  # 0, 1, 2, …
+    axial_dispersion: Array | float = 2.0  # the variance of q_z² over its squared mean; 2 if q_z is normal
     times: Dual | None = None
-    msd: Dual | None = None  # at those times
     isf: Dual | None = None  # at whole lags
 
 

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from aiuq_cli.models.model import Model, Values
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.geometry import Geometry
+
+
+def gamma_rule(dispersion: Any) -> list[tuple[Any, Any]]:
+    """The nodes and weights of the two-point Gauss rule for a gamma distribution of mean 1 and this variance."""
+    offset, tilt = np.sqrt(dispersion * (1 + dispersion)), np.sqrt(dispersion / (1 + dispersion))
+    return [(1 + dispersion + side * offset, (1 - side * tilt) / 2) for side in (-1, 1)]
 
 
 @dataclass(frozen=True)
@@ -42,11 +49,9 @@ class Wavevectors:
         return decay, (1 - decay) * rate / (1 + growth)
 
     def average(self, isf: Callable[[Array], Array]) -> Array:
-        """The mean of a function of q, shaped (ring, 1), by the two-point Gauss rule."""
-        q2, dispersion = self.q2[:, None], self.dispersion[:, None]
-        offset, tilt = np.sqrt(dispersion * (1 + dispersion)), np.sqrt(dispersion / (1 + dispersion))
-        inner, outer = (isf(np.sqrt(q2 * (1 + dispersion + side * offset))) for side in (-1, 1))
-        return (1 + tilt) / 2 * inner + (1 - tilt) / 2 * outer
+        """The mean of a function of q, which takes q shaped (ring, 1)."""
+        q2 = self.q2[:, None]
+        return np.add(*(weight * isf(np.sqrt(q2 * node)) for node, weight in gamma_rule(self.dispersion[:, None])))
 
 
 def rough_decay(model: Model, values: Values, wavevectors: Wavevectors, lags: Array) -> Array:

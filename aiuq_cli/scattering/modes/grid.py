@@ -62,6 +62,11 @@ class Grid:
         index, (pieces, counts) = np.argsort(piece, kind="stable"), np.unique(piece, return_counts=True)
         return self._picked(index, counts), index, pieces // sectors
 
+    def without_axes(self, axes: tuple[int, ...], width: float) -> Grid:
+        """Less the modes within `width` of those that are constant along these axes of a frame."""
+        kept = np.all([np.abs((self.qy, self.qx)[axis]) > width for axis in axes], axis=0)
+        return self._picked(np.flatnonzero(kept), np.add.reduceat(kept, self.starts[:-1], dtype=int))
+
     def _picked(self, index: Array, counts: Array) -> Grid:
         picked = {name: getattr(self, name)[index] for name in ("qx", "qy", "row", "column")}
         return replace(self, **picked, starts=np.r_[0, counts.cumsum()])

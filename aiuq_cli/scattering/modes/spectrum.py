@@ -1,16 +1,23 @@
 """The transform stage: a stream of frames becomes the time series of the Fourier modes that carry signal."""
 
-import threading
 from bisect import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.scattering.modes.appearance import (
+    Appearance,
+    interlacing,
+    moving_spots,
+    rim_share,
+    saturated_share,
+    striped_axes,
+    was_subtracted_and_clipped,
+)
 from aiuq_cli.scattering.modes.grid import (
     Grid,
     coarse_window,
@@ -20,14 +27,14 @@ from aiuq_cli.scattering.modes.grid import (
     ring_spacing,
     window_spread,
 )
-from aiuq_cli.scattering.modes.roundness import binned, smear_limit
+from aiuq_cli.scattering.modes.roundness import smear_limit
+from aiuq_cli.scattering.modes.transform import FrameTransform
 from aiuq_cli.support.errors import InputError
 
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
+NOISE_MODES = 256
 MIN_RING_MODES = 8
-SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
-RIM = 0.3  # of the window's height
 CORE_SHARE = 0.95  # of the moving variance
 
 type Block = tuple[int, Callable[[], Iterable[Array]]]  # its first frame's index, and a call that decodes it
@@ -44,20 +51,9 @@ class Framing:
 
 
 @dataclass(frozen=True)
-class Appearance:
-    """What a few whole frames show."""
-
-    noise: float  # the power of a mode near the Nyquist frequency
-    saturated: float  # the share of pixels at the camera's limit
-    interlacing: float  # the power that alternates between rows, over the power beside it
-    smear: float  # see smear_limit
-    rim: float  # see _rim_share
-    spots: float  # about how many particles show that they move
-
-
-@dataclass(frozen=True)
 class Spectrum:
     modes: Array  # complex64 (frame, mode), orthonormal
+    noise_modes: Array  # the same for a few modes of high q, which show the noise alone
     grid: Grid
     brightness: Array  # each frame's mean
     spacing: float  # the step between modes
@@ -68,48 +64,6 @@ class Spectrum:
     @property
     def nbytes(self) -> int:
         return self.modes.nbytes
-
-
-class FrameTransform:
-    """Transforms one frame at a time, with a plan and buffers for each thread that calls it.
-
-    Only the first `columns` columns of the row transform are carried through the column transform.
-    """
-
-    def __init__(self, window: Array, shape: tuple[int, int], columns: int) -> None:
-        self._window = window / np.float32(np.sqrt(window.size))
-        self._shape, self._columns = shape, columns
-        self._local = threading.local()
-
-    def _plan(self) -> None:
-        from aiuq_cli.numerics.fftw import pyfftw
-
-        (height, width), local = self._shape, self._local
-        padded = pyfftw.zeros_aligned((height, width), np.float32)
-        by_row = pyfftw.empty_aligned((height, width // 2 + 1), np.complex64)
-        local.frame = padded[: self._window.shape[0], : self._window.shape[1]]
-        local.spectrum = pyfftw.empty_aligned((self._columns, height), np.complex64)
-        flags = ("FFTW_ESTIMATE",)  # plans in a millisecond, and gives the same bits on every run
-        local.rows = pyfftw.FFTW(padded, by_row, axes=(1,), flags=flags)
-        local.columns = pyfftw.FFTW(by_row[:, : self._columns], local.spectrum.T, axes=(0,), flags=flags)
-
-    def __call__(self, frame: Array, index: int) -> tuple[Array, float]:
-        """The spectrum shaped (column, row), valid until this thread's next call, and the frame's mean."""
-        if not hasattr(self._local, "columns"):
-            self._plan()
-        local = self._local
-        with np.errstate(all="ignore"):
-            np.copyto(local.frame, frame, casting="unsafe")
-            mean = np.einsum("yx->y", local.frame).sum(dtype=float) / frame.size
-        if not np.isfinite(mean):
-            raise InputError(
-                f"Frame {index} holds values that are not finite. Use --frames or --roi to leave them out."
-            )
-        local.frame -= np.float32(mean)
-        local.frame *= self._window
-        local.rows.execute()
-        local.columns.execute()
-        return local.spectrum, mean
 
 
 class _Preview(NamedTuple):
@@ -154,36 +108,11 @@ def _image_width(grid: Grid, excess: Array) -> float:
     return float(np.sqrt(np.log(2)) / np.interp(share[-1] / 2, share, grid.edges))
 
 
-def _rim_share(window: Array, variance: Array, noise: float, total: float) -> float:
-    """Of the moving variance that passes the window, the share that comes from the foot of its slopes."""
-    passed = np.where(variance > 4 * noise, variance, 0) * window**2
-    return float(passed[window < RIM * window.max()].sum() / passed.size / max(passed.mean(), total, 1e-30))
-
-
-def _moving_spots(frames: Iterable[Array], window: Array, width: float, noise: float) -> float:
-    """From the area that changes strongly between two of these frames. It errs low."""
-    size = int(np.clip(round(width), 1, min(window.shape) // 8 + 1))
-    changes = np.abs(np.diff([binned(frame, size) for frame in islice(frames, 6)], axis=0)) * binned(window, size)
-    least = np.maximum(0.3 * changes.max(axis=(1, 2), keepdims=True), 5 * size**3 * window.max() * np.sqrt(2 * noise))
-    return float(np.median((changes > least).sum(axis=(1, 2))) * (size / width) ** 2 / SPOT_AREA)
-
-
-def _saturated_share(frames: Iterable[Array]) -> float:
-    """Clipping piles pixels up at the largest value, far above the count of the values just below it."""
-    sample = np.concatenate([frame[::2, ::2].ravel() for frame in frames])
-    top, bottom = float(sample.max()), float(sample.min())
-    at_top = int(np.count_nonzero(sample == top))
-    near_top = int(np.count_nonzero(sample >= top - 0.03 * (top - bottom))) - at_top
-    return at_top / sample.size if at_top > max(near_top, 20) and top - bottom > 30 else 0.0
-
-
-def _interlacing(power: Array) -> float:
-    """Two fields shot at different times copy the low-q motion to the vertical Nyquist frequency."""
-    height = power.shape[1]
-    span = max(2, height // 16)
-    columns = power[3 : 3 + span]  # the first columns hold a camera's row noise
-    nyquist, beside = (columns[:, row - span : row].mean() for row in (height // 2, 3 * height // 8))
-    return float(nyquist / beside) if beside > 0 else 1.0
+def _noise_places(rows: int, columns: int) -> Array:
+    """Where in a spectrum to sample the noise: at high qy, but off the lines that row noise and interlacing fill."""
+    high = np.flatnonzero(np.abs(np.abs(np.fft.fftfreq(rows)) - 0.42) < 0.04)
+    places = np.add.outer(np.arange(min(2, columns - 1), columns) * rows, high).ravel()
+    return places[:: 1 + len(places) // NOISE_MODES]
 
 
 def _largest_ring(counts: Array, modes: float) -> int:
@@ -213,6 +142,9 @@ def transform_video(
     grid = make_grid(padded, framing.aspect, ring_edges(spacing, framing.aspect, framing.windowed))
 
     seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1), threads)
+    if stripes := striped_axes(seen.power) * framing.windowed:
+        grid = grid.without_axes(stripes, 1.5 * spacing)  # the window spreads a line of modes by about one step
+        seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1, stripes), threads)
     power = grid.ring_mean(seen.power[grid.column, grid.row].astype(float))
     noise = float(power[grid.edges[1:] >= 0.85 * grid.edges[-1]].mean())
     excess, smear = _excess(grid, power, noise, seen.frames), np.inf
@@ -225,25 +157,32 @@ def transform_video(
         rings = max(1, int(np.searchsorted(grid.edges, framing.reach)))
     grid, _ = grid.thinned(_largest_ring(grid.counts[:rings], framing.max_values / len(frames)), rings)
 
-    transform = FrameTransform(window, padded, int(grid.column.max()) + 1)
+    transform = FrameTransform(window, padded, int(grid.column.max()) + 1, stripes)
     where = grid.column * padded[0] + grid.row
     modes = np.empty((len(frames), len(where)), np.complex64)
-    brightness = np.empty(len(frames))
+    quiet = _noise_places(padded[0], int(grid.column.max()) + 1)
+    noise_modes, brightness = np.empty((len(frames), len(quiet)), np.complex64), np.empty(len(frames))
 
     def work(block: Block) -> None:
         start, decode = block
         for row, frame in enumerate(decode(), start):
             spectrum, brightness[row] = transform(frame, frames[row])
             spectrum.take(where, out=modes[row], mode="clip")
+            spectrum.take(quiet, out=noise_modes[row], mode="clip")
 
     for _ in threaded_map(work, blocks, threads):
         pass
     stride = max(1, min(shape) // 128)
     sampled = (slice(stride // 2, None, stride),) * 2
     sample = np.array([frame[sampled] for frame in preview.values()], np.float32)
+    if framing.windowed and was_subtracted_and_clipped(sample):
+        raise InputError(
+            "A mean or median image was subtracted from these frames, and what fell below zero was cut off, which"
+            " makes motion look faster. Fit the frames as they were recorded: a static background does no harm."
+        )
     variance = (sample - sample.mean(axis=(1, 2), keepdims=True)).var(axis=0, ddof=1)
     spread = window_spread(window, framing.aspect, variance - 0.9 * noise, stride)
-    saturated, rim = _saturated_share(preview.values()), _rim_share(window[sampled], variance, noise, moving)
-    spots = _moving_spots(preview.values(), window, width, noise)
-    appearance = Appearance(noise, saturated, _interlacing(seen.power), smear, rim, spots)
-    return Spectrum(modes, grid, brightness, spacing, coarse_window(window), spread, appearance)
+    saturated, rim = saturated_share(preview.values()), rim_share(window[sampled], variance, noise, moving)
+    spots = moving_spots(preview.values(), window, width, noise)
+    appearance = Appearance(noise, saturated, interlacing(seen.power), stripes, smear, rim, spots)
+    return Spectrum(modes, noise_modes, grid, brightness, spacing, coarse_window(window), spread, appearance)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.appearance import Appearance
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import turns
-from aiuq_cli.scattering.modes.spectrum import Appearance
 
 DRIFT_BATCHES = 16
 MAX_ROUNDS = 8

@@ -7,13 +7,14 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import power_of, turns
+from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
 from aiuq_cli.scattering.modes.spectrum import CORE_SHARE
 from aiuq_cli.support.errors import UsageError
 
 MIN_CORE_RINGS = 6  # fewer cannot show whether the rate goes as q²
 REDUCED_SHARE = 0.999  # of ΣA, in the published rule for a reduced range of q
 MIN_PAIRS = 4  # for an octave of uneven lags to count
+CENTRED = 0.5  # see lost_its_mean; a stationary process gives 1 or more, and a subtracted median about 0.2
 PAIRS = 128  # of frames, at each lag of the structure function
 
 type Span = tuple[int, int]  # the first ring in use, and the one after the last
@@ -30,6 +31,7 @@ class Signal:
     lags: Array
     structure: Array  # D(q, t) shaped (ring, lag), as seen from the sample
     motion_score: float  # standard errors by which frames resemble their neighbours
+    centred: bool  # see lost_its_mean
 
     @property
     def core(self) -> int:
@@ -53,6 +55,16 @@ class Signal:
         if stop - first < 2:
             raise UsageError(f"--q-range holds fewer than two rings. This video's start at {self.q[0]:.3g} /px.")
         return int(first), int(stop)
+
+
+def lost_its_mean(modes: Array, grid: Grid) -> bool:
+    """Whether the video's own mean or median image was subtracted, so that the image's power no longer bounds A.
+
+    In any recording as it was made, a mode has at least as much power in its mean as in its slowest change.
+    """
+    slowest = np.sqrt(2) * np.cos(np.pi * (np.arange(len(modes)) + 0.5) / len(modes)) / len(modes)
+    mean, change = (grid.ring_mean(power_of(part)) for part in (modes.mean(axis=0), slowest.astype(np.float32) @ modes))
+    return bool(np.median(mean * reciprocal(change)) < CENTRED)
 
 
 def _pairs_by_lag(usable: Array, times: Array | None) -> Iterator[tuple[Array, Array]]:

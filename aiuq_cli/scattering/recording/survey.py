@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.appearance import Appearance
 from aiuq_cli.scattering.modes.power import power_of, reciprocal
-from aiuq_cli.scattering.modes.spectrum import Appearance, Spectrum
+from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording.drift import Phases, Velocity
 from aiuq_cli.scattering.recording.frames import Frames, find_frames
 from aiuq_cli.scattering.recording.illumination import Illumination, find_illumination
-from aiuq_cli.scattering.recording.signal import Signal, rough_structure
+from aiuq_cli.scattering.recording.lone_particle import LoneParticle, find_lone_particle, roams_alone
+from aiuq_cli.scattering.recording.noise import NoiseInTime, noise_in_time
+from aiuq_cli.scattering.recording.signal import Signal, lost_its_mean, rough_structure
 from aiuq_cli.scattering.recording.stage import Following, StagePath
 from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, seen_from, with_vibration
 from aiuq_cli.support.decisions import Decision
@@ -35,6 +38,8 @@ class Survey:
     light: Illumination
     stage: StagePath
     signal: Signal
+    noise: NoiseInTime
+    lone: LoneParticle
     appearance: Appearance
 
     def require_motion(self) -> None:
@@ -60,7 +65,10 @@ class Survey:
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
-        return *self.light.decisions, *self.stage.decisions
+        lines = " and ".join(("column", "row")[axis] for axis in self.appearance.stripes)
+        outcome = f"The mean of each {lines} of pixels was taken out." if lines else "No."
+        stripes = Decision("Do rows or columns have bands or noise of their own?", np.nan, np.nan, outcome, bool(lines))
+        return stripes, *self.light.decisions, *self.lone.decisions, *self.stage.decisions
 
 
 def _steady_path(drift: Velocity, slip: Array, follows: Following) -> StagePath:
@@ -88,6 +96,9 @@ def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.VIB
     amplitude = np.sqrt(power_of(modes) @ grid.per_mode(reciprocal(step_power)).astype(np.float32), dtype=float)
     amplitude[amplitude == 0] = amplitude[frames.blank] = amplitude[steps].mean()
     light = find_illumination(amplitude, spectrum.brightness, frames.usable)
+    centred = lost_its_mean(modes, grid)
+    if lone := find_lone_particle(spectrum, modes, grid, steps):
+        follows = Following.NOTHING
     modes *= (1 / light.gain).astype(np.float32)[:, None]
     modes -= (mean_image := modes[np.union1d(steps, steps + 1)].mean(axis=0))
 
@@ -110,7 +121,11 @@ def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.VIB
     if follows == Following.VIBRATION:
         whole = replace(phases, modes=modes + mean_image)
         stage = with_vibration(stage, phases, whole, drift.estimate, exponent_if_stiff(structure, power, moving))
+    if stage.is_followed and (decision := roams_alone(spectrum, steps)):
+        return replace(survey(spectrum, breaks, Following.NOTHING), lone=LoneParticle(decisions=(decision,)))
     if stage.unsteady:
         lags, structure = rough_structure(seen_from(stage, whole), grid, frames.usable, np.zeros(2))
-    signal = Signal(np.sqrt(q2), power, moving, lags, structure, motion_score)
-    return Survey(frames, light, stage, signal, spectrum.appearance)
+    signal = Signal(np.sqrt(q2), power, moving, lags, structure, motion_score, centred)
+    return Survey(
+        frames, light, stage, signal, noise_in_time(spectrum.noise_modes, frames.usable), lone, spectrum.appearance
+    )

@@ -78,7 +78,12 @@ BLUR = key(Blur, "blur")
 def propose(best: Maximum) -> Proposal | None:
     """Round images limit an unknown exposure, if all particles move alike and the fit does not demand more."""
     model, place, seen = best.problem.model, best.layout.place(BLUR), best.problem.survey.appearance.smear
-    unlike = model.isf or model.axes or best.values.get(key(StuckShare, "share"), 0) > FEW_STUCK
+    unlike = (
+        best.problem.survey.appearance.interlaced
+        or model.isf
+        or model.axes
+        or best.values.get(key(StuckShare, "share"), 0) > FEW_STUCK
+    )
     if place is None or unlike or np.isinf(seen):
         return None
     blurs = np.geomspace(2 * LEAST, 1, 40)

@@ -46,25 +46,31 @@ class ColouredNoise(NoiseTerm):
         return tuple(Unknown(f"level {knot}", 0.2, -1.0, 10.0) for knot in range(self.basis.shape[1]))
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
-        memory, lags = own["memory"], context.lags
-        return memory.chain(memory.value**lags, lags * memory.value ** (lags - 1).clip(0))
+        return own["memory"] ** context.lags
 
     def describe(self, reading: Reading) -> str:
         memory = reading.values["memory"]
         return f"The noise was fitted as a function of q, with a correlation of {memory:.2f} between frames."
 
 
-def propose(best: Maximum) -> Proposal | None:
-    """Whether the noise wants to bend with q."""
+def coloured_noise(best: Maximum) -> list[ColouredNoise]:
+    """The term, if there are rings enough for it. Its basis is scaled by the change of each ring in one frame."""
     geometry = best.likelihood.rings.geometry
     if len(q := geometry.q) < KNOTS:
-        return None
-    bends = best.likelihood.noise_term.basis * hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
-    evidence = beyond_the_msd(best.sandwich, bends, NOISE).score
+        return []
     knots, order = np.quantile(q, np.linspace(0, 1, min(KNOTS, len(q) // 2))), q.argsort()
     scale = np.interp(knots, q[order], best.problem.survey.signal.structure[geometry.ring[order], 0])
-    coloured = ColouredNoise(scale * hat_functions(np.log(q), np.log(knots)))
-    return Proposal("Does the noise vary with q?", evidence, AGREEMENT, [coloured] * (evidence >= AGREEMENT))
+    return [ColouredNoise(scale * hat_functions(np.log(q), np.log(knots)))]
+
+
+def propose(best: Maximum) -> Proposal | None:
+    """Whether the noise wants to bend with q."""
+    if best.setup.term(ColouredNoise) or not (terms := coloured_noise(best)):
+        return None
+    q = best.likelihood.rings.geometry.q
+    bends = best.likelihood.noise_term.basis * hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]
+    evidence = beyond_the_msd(best.sandwich, bends, NOISE).score
+    return Proposal("Does the noise vary with q?", evidence, AGREEMENT, terms * (evidence >= AGREEMENT))
 
 
 CANDIDATE = Candidate(propose)

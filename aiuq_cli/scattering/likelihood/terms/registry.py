@@ -1,10 +1,25 @@
 """The effects that a fit tests for, in order. Each test sees the terms that those before it added."""
 
-from aiuq_cli.scattering.likelihood.terms import blur, drift, noise, stuck
+from aiuq_cli.scattering.likelihood.terms import (
+    averaging,
+    blinking,
+    blur,
+    codec,
+    drift,
+    focus,
+    noise,
+    sectioning,
+    stuck,
+)
 
 CANDIDATES = (
+    averaging.CANDIDATE,
+    codec.CANDIDATE,
     drift.CANDIDATE,
     stuck.CANDIDATE,
+    sectioning.CANDIDATE,
+    blinking.CANDIDATE,
+    focus.CANDIDATE,
     noise.CANDIDATE,
     blur.CANDIDATE,
 )

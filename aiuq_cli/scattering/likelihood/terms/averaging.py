@@ -1,0 +1,107 @@
+"""A camera, or a program, that averages each frame with those before it.
+
+That is a linear filter in time, on the signal and the noise alike. So the modes that hold only noise show its kernel.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.dual import Dual
+from aiuq_cli.scattering.likelihood.autocovariance import of_series
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
+from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
+from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
+from aiuq_cli.scattering.recording.noise import LASTING_SCORE
+
+MIN_CORRELATION = 0.12  # of the noise between frames; a weaker filter passes for a longer exposure
+MIN_GAIN = (
+    5.0  # in log-likelihood: the fitted rings must show it too, since sharp particles can reach the noise's modes
+)
+MEMORIES = np.arange(0.05, 0.905, 0.01)
+MEMORY_ERROR = 0.02
+TAIL = 1e-4  # of a recursive kernel, which is left out
+
+
+@dataclass(frozen=True)
+class FrameAveraging(Term):
+    """c(k) → Σ_j h(j) c(k + j), plus white noise from rounding the averages.
+
+    h(j) is memory^|j| if each stored frame keeps that share of the last, and 1 − |j| / n for a running mean of n.
+    """
+
+    name = "averaging"
+    step = Step.CAMERA
+    frames: int  # of a running mean, or 0 for a recursive filter
+    memory: float
+    unit: float  # of the noise of rounding
+    prior_weight: float = 1.0
+
+    @property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        memory = Unknown("memory", self.memory, 0.0, self.memory + 3 * MEMORY_ERROR, MEMORY_ERROR, self.prior_weight)
+        return (Unknown("rounding", 0.2, 1e-4, 20.0), memory)[: 1 if self.frames else 2]
+
+    @property
+    def reach(self) -> int:
+        return self.frames or int(np.log(TAIL) / np.log(self.memory + 3 * MEMORY_ERROR))
+
+    def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
+        offsets, coupling = np.abs(np.arange(-self.reach, self.reach + 1)), context.rings.stage.coupling
+        turns = 1.0 if coupling is None else np.cos(np.outer(np.arccos(coupling.clip(-1, 1)), offsets))  # by a drift
+
+        def filtered(series: Array, kernel: Array) -> Array:
+            mirrored = np.concatenate([series[..., self.reach : 0 : -1], series], axis=-1)
+            return np.matvec(sliding_window_view(mirrored, len(offsets), axis=-1), kernel * turns)
+
+        kernel = Dual(1 - offsets / self.frames) if self.frames else own["memory"] ** offsets
+        by_kernel = {name: filtered(curve.value, slope) for name, slope in kernel.slopes.items()}
+        rounding = of_series(Dual(1.0 * (context.lags[: -self.reach] == 0)), coupling) * (self.unit / 4)
+        return (
+            curve.linear(lambda series: filtered(series, kernel.value))
+            + Dual(0.0, by_kernel)
+            + own["rounding"] * rounding
+        )
+
+    def reported(self, reading: Reading) -> dict[str, float]:
+        return {"frames": self.frames} if self.frames else {"memory": reading.values["memory"]}
+
+    def describe(self, reading: Reading) -> str:
+        if self.frames:
+            return f"Each frame is a running mean of {self.frames}, which was modelled."
+        return f"Each frame keeps {reading.values['memory']:.0%} of the one before, which was modelled."
+
+
+def _best_kernel(variogram: Array, kernels: Array) -> tuple[int, float]:
+    """Which of the kernels (kernel, lag) fits level − size × h(lag) best, and its correlation between frames."""
+    fits = [np.linalg.lstsq(np.c_[np.ones(len(kernel)), -kernel], variogram) for kernel in kernels]
+    place = int(np.argmin([fit[1].sum() for fit in fits]))
+    level, size = fits[place][0]
+    return place, float(size / level * kernels[place, 0])
+
+
+def _filters(best: Maximum) -> list[FrameAveraging]:
+    """The filter that the mean square change of the noise at lags 1, 2, 3 and so on suggests, if any."""
+    variogram = best.problem.survey.noise.variogram
+    if len(lags := np.arange(1, len(variogram) + 1)) < 4:
+        return []
+    lengths = np.arange(2, len(lags))
+    place, correlation = _best_kernel(
+        variogram, np.r_[MEMORIES[:, None] ** lags, (1 - lags / lengths[:, None]).clip(0)]
+    )
+    memory, frames = (MEMORIES[place], 0) if place < len(MEMORIES) else (0.0, lengths[place - len(MEMORIES)])
+    term = FrameAveraging(int(frames), float(memory), 0.05 * variogram[0], best.sandwich.discount)
+    return [term] * (correlation > MIN_CORRELATION)
+
+
+def propose(best: Maximum) -> Proposal:
+    """Noise that lasts comes from a filter, which smooths the signal too, or from a codec, which does not."""
+    noise = best.problem.survey.noise
+    terms = [*_filters(best), *coloured_noise(best)] if noise.lasts else []
+    return Proposal("Does the noise last from frame to frame?", noise.score, LASTING_SCORE, terms, gain=MIN_GAIN)
+
+
+CANDIDATE = Candidate(propose)

@@ -1,0 +1,61 @@
+"""Lossy compression, which draws a particle where it was until it has moved enough to be worth the bits.
+
+That takes the same amount off the MSD at every lag past the first few, which looks like superdiffusion.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.dual import Dual
+from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
+from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
+from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise
+from aiuq_cli.scattering.recording.noise import LASTING_SCORE
+
+OFFSET_ERROR = 0.06  # px²: the MSD of steps within a quarter of a pixel, which is the finest that codecs store
+DELAY = 1.5  # frames, a typical distance between those that a codec stores with care
+DELAY_ERROR = 0.5  # of its logarithm
+
+
+@dataclass(frozen=True)
+class CodecLag(Term):
+    """MSD + offset × (1 − exp(−t / delay)). The offset may be positive too, since rounding a position adds scatter."""
+
+    name = "codec"
+    step = Step.FRAME
+    unit: float  # px², of the fitted offset
+    prior_weight: float = 1.0
+
+    @property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        error, delay = OFFSET_ERROR / self.unit, np.log(DELAY)
+        return (
+            Unknown("offset", 0.0, -5 * error, 5 * error, error, self.prior_weight),
+            Unknown("log delay", delay, delay - 2, delay + 2, DELAY_ERROR, self.prior_weight),
+        )
+
+    def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
+        reached = 1 - (-context.lags * (-1.0 * own["log delay"]).exp()).exp()
+        return curve * (own["offset"] * reached * (-self.unit / 4 * context.wavevectors.q2[:, None])).exp()
+
+    def reported(self, reading: Reading) -> dict[str, float]:
+        offset, delay = reading.values["offset"] * self.unit, np.exp(reading.values["log delay"])
+        return {"offset": offset * reading.scale.length**2, "delay": delay * reading.scale.time}
+
+    def describe(self, reading: Reading) -> str:
+        offset, unit = self.reported(reading)["offset"], reading.scale.length_unit
+        return f"The video is compressed, which was fitted as changing the MSD by {offset:.2g} {unit}^2."
+
+
+def propose(best: Maximum) -> Proposal:
+    """Frames that were compressed once and then saved without loss still have a codec's lasting noise."""
+    noise = best.problem.survey.noise
+    compressed = best.problem.lossy or (noise.lasts and best.setup.term(ColouredNoise))
+    term = CodecLag(min(float(best.msd(np.ones(1))[0]), OFFSET_ERROR), best.sandwich.discount)
+    evidence = np.nan if best.problem.lossy else noise.score
+    return Proposal("Was the video compressed with loss?", evidence, LASTING_SCORE, [term] * bool(compressed))
+
+
+CANDIDATE = Candidate(propose, for_one_particle=True)

@@ -1,0 +1,96 @@
+"""What a few whole frames show of the camera and of the particles. `power` is shaped (column, row) of the transform."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import FIRST_RING
+from aiuq_cli.scattering.modes.roundness import binned
+
+SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
+RIM = 0.3  # of the window's height
+STRIPED = 1.5  # the usual power on an axis of q over that beside it, past which rows or columns have their own noise
+BANDED = 30.0  # the same for one mode; a sample that hardly moves reaches about 10 by chance
+INTERLACED = 2.0  # see Appearance
+
+
+@dataclass(frozen=True)
+class Appearance:
+    noise: float  # the power of a mode near the Nyquist frequency
+    saturated: float  # the share of pixels at the camera's limit
+    interlacing: float  # the power that alternates between rows, over what noise and a colour mosaic explain
+    stripes: tuple[int, ...]  # the axes of a frame along which stripes run that change with time
+    smear: float  # see smear_limit
+    rim: float  # see rim_share
+    spots: float  # about how many particles show that they move
+
+    @property
+    def interlaced(self) -> bool:
+        return self.interlacing > INTERLACED
+
+
+def rim_share(window: Array, variance: Array, noise: float, total: float) -> float:
+    """Of the moving variance that passes the window, the share that comes from the foot of its slopes."""
+    passed = np.where(variance > 4 * noise, variance, 0) * window**2
+    return float(passed[window < RIM * window.max()].sum() / passed.size / max(passed.mean(), total, 1e-30))
+
+
+def moving_spots(frames: Iterable[Array], window: Array, width: float, noise: float) -> float:
+    """From the area that changes strongly between two of these frames. It errs low."""
+    size = int(np.clip(round(width), 1, min(window.shape) // 8 + 1))
+    changes = np.abs(np.diff([binned(frame, size) for frame in islice(frames, 6)], axis=0)) * binned(window, size)
+    least = np.maximum(0.3 * changes.max(axis=(1, 2), keepdims=True), 5 * size**3 * window.max() * np.sqrt(2 * noise))
+    return float(np.median((changes > least).sum(axis=(1, 2))) * (size / width) ** 2 / SPOT_AREA)
+
+
+def saturated_share(frames: Iterable[Array]) -> float:
+    """Clipping piles pixels up at the largest value, far above the count of the values just below it."""
+    sample = np.concatenate([frame[::2, ::2].ravel() for frame in frames])
+    top, bottom = float(sample.max()), float(sample.min())
+    at_top = int(np.count_nonzero(sample == top))
+    near_top = int(np.count_nonzero(sample >= top - 0.03 * (top - bottom))) - at_top
+    return at_top / sample.size if at_top > max(near_top, 20) and top - bottom > 30 else 0.0
+
+
+def interlacing(power: Array) -> float:
+    """Two fields shot at different times copy the low-q motion to the vertical Nyquist frequency.
+
+    A colour mosaic copies it to the horizontal one as well.
+    """
+
+    def copied(power: Array, nyquist: int) -> float:
+        span = max(2, nyquist // 8)
+        lines = power[3 : 3 + span]  # the first lines hold a camera's row noise
+        at, beside = (lines[:, end - span : end].mean() for end in (nyquist, 3 * nyquist // 4))
+        return float(at / beside) if beside > 0 else 1.0
+
+    return copied(power, power.shape[1] // 2) / max(copied(power.T, len(power) - 1), 1.0)
+
+
+def striped_axes(power: Array) -> tuple[int, ...]:
+    """Row noise and the rolling bands of a pulsed lamp fill the line qx = 0. Column noise fills qy = 0."""
+
+    def stands_out(lines: Array) -> bool:
+        beside = np.convolve(lines[2:5].mean(axis=0), np.ones(3) / 3, "same") + 1e-30
+        ratios = (lines[0] / beside)[FIRST_RING - 1 : -1]
+        return bool(np.median(ratios) > STRIPED or ratios.max() > BANDED)
+
+    lines = {0: power.T, 1: power[:, : power.shape[1] // 2]}
+    return tuple(axis for axis in lines if stands_out(lines[axis]))
+
+
+def was_subtracted_and_clipped(sample: Array) -> bool:
+    """Whether pixels shaped (frame, y, x) lost a mean or median image, and then all that fell below zero.
+
+    Every pixel is then zero about half of the time or more, and most often where a particle has been. On a
+    background that is simply dark, a pixel that particles visit is zero least often.
+    """
+    zeros, variance = (sample == 0).mean(axis=0), sample.var(axis=0)
+    if sample.min() < 0 or np.count_nonzero(changing := variance > 0) < 100:
+        return False
+    order = np.argsort(variance[changing])
+    quiet, *_, busy = (part.mean() for part in np.array_split(zeros[changing][order], 4))
+    return bool(0.4 < quiet < 0.75 and busy > quiet - 0.02)

@@ -1,0 +1,55 @@
+"""The windowed Fourier transform of one frame, by FFTW."""
+
+import threading
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.power import reciprocal
+from aiuq_cli.support.errors import InputError
+
+
+class FrameTransform:
+    """Transforms one frame at a time, with a plan and buffers for each thread that calls it.
+
+    Only the first `columns` columns of the row transform are carried through the column transform. Each line of
+    pixels along an axis that is `levelled` loses its mean, which removes stripes along that axis.
+    """
+
+    def __init__(self, window: Array, shape: tuple[int, int], columns: int, levelled: tuple[int, ...] = ()) -> None:
+        self._window = window / np.float32(np.sqrt(window.size))
+        self._shape, self._columns = shape, columns
+        self._local = threading.local()
+        self._line_weights = {axis: window * reciprocal(window.sum(axis, keepdims=True)) for axis in levelled}
+
+    def _plan(self) -> None:
+        from aiuq_cli.numerics.fftw import pyfftw
+
+        (height, width), local = self._shape, self._local
+        padded = pyfftw.zeros_aligned((height, width), np.float32)
+        by_row = pyfftw.empty_aligned((height, width // 2 + 1), np.complex64)
+        local.frame = padded[: self._window.shape[0], : self._window.shape[1]]
+        local.spectrum = pyfftw.empty_aligned((self._columns, height), np.complex64)
+        flags = ("FFTW_ESTIMATE",)  # plans in a millisecond, and gives the same bits on every run
+        local.rows = pyfftw.FFTW(padded, by_row, axes=(1,), flags=flags)
+        local.columns = pyfftw.FFTW(by_row[:, : self._columns], local.spectrum.T, axes=(0,), flags=flags)
+
+    def __call__(self, frame: Array, index: int) -> tuple[Array, float]:
+        """The spectrum shaped (column, row), valid until this thread's next call, and the frame's mean."""
+        if not hasattr(self._local, "columns"):
+            self._plan()
+        local = self._local
+        with np.errstate(all="ignore"):
+            np.copyto(local.frame, frame, casting="unsafe")
+            mean = np.einsum("yx->y", local.frame).sum(dtype=float) / frame.size
+        if not np.isfinite(mean):
+            raise InputError(
+                f"Frame {index} holds values that are not finite. Use --frames or --roi to leave them out."
+            )
+        local.frame -= np.float32(mean)
+        for axis, weights in self._line_weights.items():
+            local.frame -= np.vecdot(local.frame, weights, axis=axis, keepdims=True)
+        local.frame *= self._window
+        local.rows.execute()
+        local.columns.execute()
+        return local.spectrum, mean

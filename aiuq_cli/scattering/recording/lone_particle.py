@@ -1,0 +1,98 @@
+"""One particle that stays in place, as in an optical trap.
+
+All that moves then moves together, as it does when the stage shakes. What tells them apart is that the moving pattern
+is one round object. And its own image gives the amplitude A, which its small steps alone would leave open.
+"""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import Grid
+from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
+from aiuq_cli.scattering.modes.spectrum import Spectrum
+from aiuq_cli.support.decisions import Decision
+
+RIGID = 0.5  # of a ring's changes must be one shift of the mean image; N independent particles give 1 / N
+ONE_OBJECT = 0.65  # of the pattern must be round about one point; two like particles give a half
+FRAMES = 200  # that are looked at
+MIN_RINGS = 2
+ROUND_RINGS = 8  # in which a travelling particle is looked for
+MAX_RINGS = 24  # that are looked at, which hold enough modes to tell
+QUESTION = "Is all that moves one particle?"
+
+
+@dataclass(frozen=True)
+class LoneParticle:
+    """mode(t) ≈ mean − i q·path(t) × pattern. The arrays are empty if there is no such particle."""
+
+    pattern: Array = field(default_factory=lambda: np.zeros(0))  # for each mode of the first rings
+    path: Array = field(default_factory=lambda: np.zeros(0))  # (frame, x and y)
+    amplitude: Array = field(default_factory=lambda: np.zeros(0))  # A of each of those rings
+    decisions: tuple[Decision, ...] = ()
+
+    def __bool__(self) -> bool:
+        return len(self.amplitude) > 0
+
+    def modes(self, index: Array, q: Array) -> Array:
+        """The particle alone, without what else changes in its image, as its focus does."""
+        return self.pattern[index].astype(np.complex64) * turns(-self.path @ q)
+
+
+def _rigid_motion(modes: Array, grid: Grid) -> tuple[Array, Array, Array]:
+    """The pattern and the path that best explain the modes, and the share of each ring's variance that they do."""
+    mean, q = modes.mean(axis=0), np.array([grid.qx, grid.qy], np.float32)
+    changes = modes - mean
+    variance = grid.ring_mean(power_of(changes).mean(axis=0))
+    weights = grid.per_mode(reciprocal(variance)).astype(np.float32)
+    curvature = (q * (weights * power_of(mean))) @ q.T
+    path = -(changes * (weights * mean).conj()).imag @ q.T @ np.linalg.pinv(curvature)
+    size = np.mean((phases := path @ q) ** 2, axis=0)
+    pattern = 1j * np.mean(phases * changes, axis=0) * reciprocal(size)
+    explained = grid.ring_mean(power_of(pattern) * size) * reciprocal(variance)
+    weights *= grid.per_mode(explained > RIGID)
+    scale = np.vdot(weights * pattern, mean).real / (
+        weights @ power_of(pattern) + 1e-30
+    )  # dirt made the path too short
+    return scale * pattern, path / (scale or 1), explained
+
+
+def _round_share(pattern: Array, grid: Grid) -> float:
+    """The share of the pattern's power that is c(|q|) exp(−i q·r), at the best centre r."""
+    rows = np.rint(grid.qy / (grid.qy / grid.row.clip(1)).max()).astype(int)
+    shape, round_power = (8 * np.abs(rows).max(), 8 * grid.column.max()), 0.0
+    for modes in (slice(*span) for span in pairwise(grid.starts)):
+        spectrum = np.zeros(shape, complex)
+        spectrum[rows[modes], grid.column[modes]] = pattern[modes]
+        round_power += np.fft.ifft2(spectrum, norm="forward").real ** 2 / (modes.stop - modes.start)
+    return float(np.max(round_power) / (power_of(pattern).sum() + 1e-30))
+
+
+def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: Array) -> LoneParticle:
+    """`sample` holds a few of each ring's modes, which is enough to rule one out."""
+    rigid = np.flatnonzero(_rigid_motion(sample[steps[:: 1 + len(steps) // FRAMES]], sampled)[2] > RIGID)
+    if not len(rigid):
+        return LoneParticle()
+    grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), np.clip(rigid[-1] + 1, MIN_RINGS, MAX_RINGS))
+    pattern, path, _ = _rigid_motion(spectrum.modes[:, : len(index)], grid)
+    if not pattern.any():
+        return LoneParticle()
+    if (share := _round_share(pattern, grid)) < ONE_OBJECT:
+        return LoneParticle(
+            decisions=(Decision(QUESTION, share, ONE_OBJECT, "No: separate parts move as one.", False),)
+        )
+    outcome = "The video shows one particle, so its motion was kept as its own, and its image set the amplitude."
+    decision = Decision(QUESTION, share, ONE_OBJECT, outcome, True)
+    return LoneParticle(pattern, path, 2 * grid.ring_mean(power_of(pattern)), (decision,))
+
+
+def roams_alone(spectrum: Spectrum, steps: Array) -> Decision | None:
+    """One particle that travels is round in each frame, with or without the mean image. Its course is its own."""
+    grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), ROUND_RINGS)
+    modes = spectrum.modes[steps[:: 1 + len(steps) // FRAMES], : len(index)]
+    frames = modes[len(modes) // 6 :: len(modes) // 3]
+    share = max(np.median([_round_share(one - image, grid) for one in frames]) for image in (0, modes.mean(axis=0)))
+    outcome = "The video shows one particle, so its motion was kept as its own."
+    return Decision(QUESTION, float(share), ONE_OBJECT, outcome, True) if share > ONE_OBJECT else None
