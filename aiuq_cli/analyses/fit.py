@@ -17,7 +17,7 @@ VERSION = 1  # of what `describe` gives, which is cached
 
 
 def fit_video(pipeline: Pipeline, settings: FitSettings) -> FitResult:
-    scale, frames = pipeline.scale, len(pipeline.video.frames)
+    scale, frames = pipeline.scale, pipeline.video.span()
     require_calibration(settings, scale)
     model = make_model(settings, frames, scale, pipeline.video.calibration.exposure_share is None)
     method = estimation(pipeline, settings, model)
@@ -25,10 +25,10 @@ def fit_video(pipeline: Pipeline, settings: FitSettings) -> FitResult:
     def compute() -> Record:
         outcome = method[1]()
         pipeline.progress("intervals", 0)
-        found = describe(model, outcome, settings, scale, len(pipeline.load.value.rows))
+        found = describe(model, outcome, settings, scale, pipeline.video.span(pipeline.load.value.rows))
         return found | {"thumbnail": packed_thumbnail(pipeline.load.value.thumbnail)}
 
-    key = scale, settings.level, settings.particles, settings.record(Material), pipeline.video.calibration.gaps.tolist()
+    key = scale, settings.level, settings.particles, settings.record(Material), pipeline.video.calibration.spacing_key
     found = method[0].then("intervals", dict, (VERSION, key), compute).value
     thumbnail = json_bytes(found.pop("thumbnail"))
     head = {"model": model.name, "method": settings.method, "level": settings.level}

@@ -35,13 +35,13 @@ def run(parts: Sequence[tuple[Path | Array, FitSettings]], settings: FitSettings
             raise UsageError("One video is named twice, which would count its evidence twice.")
         scale = min((pipeline.scale for pipeline in pipelines), key=lambda scale: scale.time)
         require_calibration(settings, scale)
-        frames = round(max(len(pipeline.video.frames) * pipeline.scale.time for pipeline in pipelines) / scale.time)
+        frames = round(max(pipeline.video.span() * pipeline.scale.time for pipeline in pipelines) / scale.time)
         blurred = any(pipeline.video.calibration.exposure_share is None for pipeline in pipelines)
         model = make_model(settings, frames, scale, blurred)
         to_rows, to_offsets = scale.conversion(model)
         members, videos, warnings = [], [], []
         for pipeline, (_, own) in zip(pipelines, parts, strict=True):
-            own_frames = len(pipeline.video.frames)
+            own_frames = pipeline.video.span()
             own_model = make_model(own, frames, pipeline.scale, blurred, scale.time / pipeline.scale.time)
             default = DefaultFit(pipeline, own, own_model)
             rows, offsets = pipeline.scale.conversion(own_model)

@@ -28,7 +28,7 @@ from aiuq_cli.support.files import json_bytes
 def run(pipeline: Pipeline, settings: SampleSettings) -> SampleResult:
     scale = pipeline.scale
     require_calibration(settings, scale)
-    model = make_model(settings, len(pipeline.video.frames), scale, blurred=False)
+    model = make_model(settings, pipeline.video.span(), scale, blurred=False)
     default, names = DefaultFit(pipeline, settings, model), [*model.names, "blur"]
     outcome = default.outcome(settings.level)
     assert isinstance(outcome.uncertainty, SandwichUncertainty)
@@ -46,7 +46,7 @@ def run(pipeline: Pipeline, settings: SampleSettings) -> SampleResult:
         "model": model.name,
         "method": "dram",
         "level": settings.level,
-        **describe(model, outcome, settings, scale, len(pipeline.load.value.rows)),
+        **describe(model, outcome, settings, scale, pipeline.video.span(pipeline.load.value.rows)),
         "sampling": plain(sampling_record(chains, names)),
     }
     pipeline.computed.add("intervals")

@@ -78,7 +78,7 @@ def ring_table(problem: Problem, fit: Fit, scale: Scale) -> Record:
     lags = signal.lags[signal.lags < rings.longest_lag + 2]
     amplitude, noise = likelihood.amplitude(x), likelihood.noise(x)
     covariance = amplitude[:, None] * curves.isf.value + noise[:, None] * curves.noise.value
-    modelled = covariance[:, :1] - covariance[:, lags]
+    modelled = covariance[:, :1] - likelihood.at_lags(covariance, lags)
     ratio, error = ring_rates(fit.sandwich)
     return {
         "q": weights @ np.sqrt(likelihood.wavevectors.q2) / scale.length,

@@ -37,6 +37,8 @@ SECTORS = 6
 
 def make_model(settings: Dynamics, frames: int, scale: Scale, blurred: bool, first_knot: float = 1.0) -> Model:
     """`blurred` says that the exposure is unknown."""
+    if settings.model == "distribution":
+        raise UsageError("--model distribution is for a fit of one whole video by the default method.")
     if source := settings.msd or settings.isf:
         model = custom_model(
             expression_of(source), bool(settings.isf), settings.start, settings.bounds, scale.length, scale.time
@@ -138,7 +140,10 @@ class DefaultFit:
             "drift": velocity | {"removed": survey.stage.is_followed},
             "exposure": details.fitted_exposure(uncertainty.best, fit.estimate),
             "terms": details.term_table(uncertainty.best, fit.estimate),
-            "decisions": [asdict(one) for one in (*survey.decisions, *fitted.decisions, *fit.decisions)],
+            "decisions": [
+                asdict(one)
+                for one in (*self.pipeline.decisions(), *survey.decisions, *fitted.decisions, *fit.decisions)
+            ],
         }
         if self.model.axes:
             found["isotropy"] = details.isotropy_test(problem, uncertainty)

@@ -43,7 +43,7 @@ from aiuq_cli.video.formats import reading
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 2, "repairs": 1, "transform": 6, "rings": 6, "fit": 6, "intervals": 5, "components": 1}
+VERSIONS = {"load": 2, "repairs": 1, "transform": 7, "rings": 7, "fit": 7, "intervals": 6, "components": 1}
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
@@ -83,7 +83,7 @@ class Reduction:
 
     @property
     def nbytes(self) -> int:
-        return sum((part.grams if part.values is None else part.values).nbytes for part in self.rings.segments)
+        return self.rings.nbytes
 
 
 @dataclass(frozen=True)
@@ -208,7 +208,7 @@ class Pipeline:
         return steps[(steps >= 0) & (steps < len(loaded.rows) - 1)]
 
     def survey(self, spectrum: Spectrum, follows: Following) -> Survey:
-        return survey(spectrum, self.breaks(), follows)
+        return survey(spectrum, self.breaks(), follows, self.video.times(self.load.value.rows))
 
     def rings(self, framing: Framing, recipe: Recipe) -> Stage[Reduction]:
         transform = self.transform(framing)
@@ -227,7 +227,7 @@ class Pipeline:
             )
             return Reduction(rings, found)
 
-        stage = transform.then("rings", Reduction, (recipe, self.video.calibration.gaps.tolist()), compute)
+        stage = transform.then("rings", Reduction, (recipe, self.video.calibration.spacing_key), compute)
         return self._reductions.setdefault((framing, recipe), stage)
 
     def notices(self, found: Survey, corrected: bool = True, drifts: bool = True) -> list[Notice]:

@@ -10,7 +10,7 @@ from aiuq_cli.settings.base import Confidence, Settings
 from aiuq_cli.settings.fields import option
 
 METHODS = ("aiuq", "published", "ddm-fixed", "ddm-opt")
-MODEL_NAMES = (*MODELS, "free", "custom")
+MODEL_NAMES = (*MODELS, "free", "distribution", "custom")
 
 ModelName = Annotated[str, f.one_of(MODEL_NAMES)]
 Anisotropy = Annotated[str, f.one_of(("none", "axes", "free"))]

@@ -9,6 +9,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.motion import Paths, make_paths
+from aiuq_cli.simulation.schedule import scheduled
 from aiuq_cli.simulation.truth import Truth, truth_of
 from aiuq_cli.support.machine import available_cores
 
@@ -52,6 +53,7 @@ class Simulation:
     @classmethod
     def of(cls, scene: Scene, truth: Truth | None = None) -> Simulation:
         """`truth` replaces the scene's model."""
+        scene = scheduled(scene)
         truth, shape = truth or truth_of(scene), (scene.height or scene.size, scene.size)
         motion, optics = np.random.default_rng([scene.seed, 0]).spawn(2)
         paths = make_paths(scene, truth, shape, motion)

@@ -218,8 +218,6 @@ def _unfit(
         return InputError(f"{path} has {frames:,} frames. The limit is {MAX_FRAMES:,}; choose some with --frames.")
     if min(shape) < MIN_SIDE:
         return InputError(f"Frames of {shape[1]} × {shape[0]} pixels are too small. Each side needs {MIN_SIDE}.")
-    if not calibration.even:
-        return InputError(f"The frames of {path} are uneven. Choose an even run with --frames.")
     if not calibration.even and frames > MAX_UNEVEN_FRAMES:
         limit = f"The limit is {MAX_UNEVEN_FRAMES:,}; choose some with --frames."
         return InputError(f"{path} has {frames:,} uneven frames. {limit}")

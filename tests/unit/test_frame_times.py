@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-from tiff_files import ome_root, ome_run, ome_xml, write_micromanager, write_ndtiff
 from tifffile import imwrite
-from videos import OTHER, VIDEO, frames_in, info, movie, read
 
 from aiuq_cli import InputError, UsageError
 from aiuq_cli.settings.schema import AnalysisSettings
@@ -12,6 +10,8 @@ from aiuq_cli.video.timing import frame_times
 from aiuq_cli.video.video import open_video
 
 from czi_files import write_czi
+from tiff_files import ome_root, ome_run, ome_xml, write_micromanager, write_ndtiff
+from videos import OTHER, VIDEO, frames_in, info, movie, read
 
 EVEN = 3 + 0.05 * np.arange(200)
 

@@ -18,10 +18,15 @@ from aiuq_cli.scattering.likelihood.reduction import reduce_rings
 from aiuq_cli.scattering.likelihood.sandwich import Sandwich, covariance_of_sum
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Term
+from aiuq_cli.scattering.likelihood.terms.averaging import FrameAveraging
+from aiuq_cli.scattering.likelihood.terms.blinking import Blinking
 from aiuq_cli.scattering.likelihood.terms.blur import Blur
+from aiuq_cli.scattering.likelihood.terms.codec import CodecLag
 from aiuq_cli.scattering.likelihood.terms.drift import DriftError
+from aiuq_cli.scattering.likelihood.terms.focus import Focus
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise, WhiteNoise
 from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
+from aiuq_cli.scattering.likelihood.terms.sectioning import Sectioning
 from aiuq_cli.scattering.likelihood.terms.stuck import StuckShare
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 from aiuq_cli.scattering.modes.spectrum import Framing, transform_video
@@ -101,6 +106,12 @@ EVERY_TERM = [
     ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3))),
     DriftError(),
     StuckShare(),
+    Focus(np.linspace(0.01, 0.05, 6), np.full(6, 1.6), 0.2, 10.0, "wide field"),
+    Sectioning(0.1),
+    Blinking(),
+    FrameAveraging(0, 0.4, 10.0),
+    FrameAveraging(3, 0.0, 10.0),
+    CodecLag(0.05),
 ]
 
 

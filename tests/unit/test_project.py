@@ -17,7 +17,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCES = sorted((ROOT / "aiuq_cli").rglob("*.py"))
 LAYERS = [
     *("__main__", "api", "commands", "batch", "report", "analyses", "pipeline", "simulation", "video", "tables"),
-    *("scattering.baselines", "scattering.estimate", "scattering.likelihood", "scattering.recording"),
+    *(
+        "scattering.space",
+        "scattering.baselines",
+        "scattering.estimate",
+        "scattering.likelihood",
+        "scattering.recording",
+    ),
     *("scattering.modes", "regression", "latent", "material", "results", "settings", "models", "numerics", "support"),
 ]
 

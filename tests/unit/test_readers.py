@@ -11,9 +11,7 @@ import pytest
 import tifffile
 import zarr
 from scipy.io import savemat
-from tiff_files import write_lsm, write_micromanager, write_ndtiff, write_stk
 from tifffile import TiffWriter, imwrite
-from videos import OTHER, VIDEO, frames_in, info, movie, read
 
 from aiuq_cli import InputError, UsageError
 from aiuq_cli.settings.schema import AnalysisSettings
@@ -22,6 +20,8 @@ from aiuq_cli.video.stack import unique_names
 from aiuq_cli.video.video import open_video
 
 from czi_files import write_czi
+from tiff_files import write_lsm, write_micromanager, write_ndtiff, write_stk
+from videos import OTHER, VIDEO, frames_in, info, movie, read
 
 
 def frame_by_frame(path, **options):

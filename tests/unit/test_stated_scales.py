@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 import zarr
-from tiff_files import ome_xml, write_stk
 from tifffile import imwrite
-from videos import VIDEO, info, read
 
 import aiuq_cli as aiuq
 from aiuq_cli.support import machine
 from aiuq_cli.video.contrast import contrast_named
 
 from czi_files import write_czi
+from tiff_files import ome_xml, write_stk
+from videos import VIDEO, info, read
 
 OPTICS = ("na", "wavelength_um", "contrast", "condenser_na")
 

@@ -58,6 +58,7 @@ def _lagged_squares(modes: Array, weights: Array, turn: Array) -> tuple[Array, f
 
 def structure_function(spectrum: Spectrum, survey: Survey, threads: int = 1) -> Structure:
     """The mean of |x(t + lag) − x(t)|² over each ring, and over pairs of frames that no gap separates."""
+    survey.frames.require_even("Classical DDM")
     grid, velocity, runs = (
         spectrum.grid,
         survey.stage.followed_velocity,

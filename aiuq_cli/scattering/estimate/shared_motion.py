@@ -14,7 +14,7 @@ CHANCE_VIBRATION = 3.0  # the same for the steps of a vibration
 
 def drift_is_chance(best: Maximum, x: Array) -> Decision | None:
     """A few swimmers have a net velocity that lasts, and to follow it would blur the motion of the rest."""
-    frames, speed = len(best.problem.rings.frames), best.problem.survey.stage.followed_speed
+    frames, speed = best.problem.rings.duration, best.problem.survey.stage.followed_speed
     short, long = best.msd(np.array([4.0, frames]), x)
     excess = float((speed * frames) ** 2 * best.effective_particles / long)
     if not speed or long / frames < PERSISTENT * short / 4 or excess >= CHANCE_DRIFT:

@@ -63,11 +63,8 @@ class Maximum:
     def barely_rearranges(self) -> bool:
         """Then frame differences give the product of A and the MSD, but hardly either alone."""
         rings = self.likelihood.rings
-        return (
-            rings.differenced
-            and not self.problem.survey.lone
-            and 1 - self.isf[self.middle_ring, : len(rings.frames) // 2 + 1][-1] < REARRANGED
-        )
+        halfway = self.likelihood.at_lags(self.isf[[self.middle_ring]], np.array([rings.duration // 2]))
+        return rings.differenced and not self.problem.survey.lone and 1 - halfway.item() < REARRANGED
 
     @cached_property
     def effective_particles(self) -> float:

@@ -68,9 +68,9 @@ def lost_its_mean(modes: Array, grid: Grid) -> bool:
 
 
 def _pairs_by_lag(usable: Array, times: Array | None) -> Iterator[tuple[Array, Array]]:
-    """The earlier and the later frames of pairs within one run, for lags that double."""
+    """The earlier and the later frames of pairs within one run, for lags that grow by √2."""
     stretch, pairs = np.r_[0, np.cumsum(~usable)], []
-    for count in 1 << np.arange(len(stretch).bit_length()):
+    for count in np.unique(np.rint(2 ** np.arange(0, np.log2(len(stretch)), 0.5)).astype(int)):
         starts = np.flatnonzero(stretch[count:] == stretch[:-count])
         if count > 2 and len(starts) < count:
             break
@@ -87,7 +87,7 @@ def _pairs_by_lag(usable: Array, times: Array | None) -> Iterator[tuple[Array, A
 def rough_structure(
     modes: Array, grid: Grid, usable: Array, velocity: Array, times: Array | None = None
 ) -> tuple[Array, Array]:
-    """D(q, t) at lags that double, from about a hundred pairs of frames each. Uneven ones give their mean lag."""
+    """D(q, t) at lags that grow by √2, from about a hundred pairs of frames each. Uneven ones give their mean lag."""
     lags, columns = [], []
     for pair in _pairs_by_lag(usable, times):
         earlier, later = (frames[:: 1 + len(frames) // PAIRS] for frames in pair)

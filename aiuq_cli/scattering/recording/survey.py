@@ -18,6 +18,7 @@ from aiuq_cli.scattering.recording.lone_particle import LoneParticle, find_lone_
 from aiuq_cli.scattering.recording.noise import NoiseInTime, noise_in_time
 from aiuq_cli.scattering.recording.signal import Signal, lost_its_mean, rough_structure
 from aiuq_cli.scattering.recording.stage import Following, StagePath
+from aiuq_cli.scattering.recording.uneven_drift import UnevenPhases
 from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, seen_from, with_vibration
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError
@@ -81,12 +82,14 @@ def _steady_path(drift: Velocity, slip: Array, follows: Following) -> StagePath:
     return StagePath(drift.estimate / slip, drift.error / slip, followed, faster, decisions=(decision,))
 
 
-def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.VIBRATION) -> Survey:
-    """Survey a recording whose time stamps show gaps at the steps `breaks`."""
+def survey(
+    spectrum: Spectrum, breaks: Array, follows: Following = Following.VIBRATION, times: Array | None = None
+) -> Survey:
+    """Survey a recording whose time stamps show gaps at the steps `breaks`. Uneven frames have `times`."""
     rings = len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(SAMPLE_VALUES // (len(spectrum.modes) * rings), *SAMPLE_MODES)))
     modes = spectrum.modes.take(index, axis=1)
-    frames = find_frames(modes, grid, breaks)
+    frames = find_frames(modes, grid, breaks, times)
     steps = np.flatnonzero(frames.usable)
 
     def ring_power(values: Array) -> Array:
@@ -106,6 +109,8 @@ def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.VIB
     lasting = np.clip(1 - step_power * reciprocal(2 * variance), 0.05, 1)
     weights = grid.per_mode(lasting * reciprocal(step_power))
     phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread)
+    if times is not None:  # the tests of vibration rest on the spectrum of even steps
+        phases, follows = UnevenPhases(**vars(phases), times=times), min(follows, Following.DRIFT)
     if (drift := phases.rough()).score > MIN_DRIFT_SCORE:
         drift = phases.refined(drift)
 
@@ -117,12 +122,14 @@ def survey(spectrum: Spectrum, breaks: Array, follows: Following = Following.VIB
     # The modes turn slower than the sample moves, because the window mixes in stronger ones of lower q.
     slip = np.maximum(1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300), 0.5)
     stage = _steady_path(drift, slip, follows)
-    lags, structure = rough_structure(modes, grid, frames.usable, stage.followed_velocity)
+    lags, structure = rough_structure(modes, grid, frames.usable, stage.followed_velocity, times)
     if follows == Following.VIBRATION:
         whole = replace(phases, modes=modes + mean_image)
-        stage = with_vibration(stage, phases, whole, drift.estimate, exponent_if_stiff(structure, power, moving))
+        stage = with_vibration(
+            stage, phases, whole, drift.estimate, exponent_if_stiff(structure[:, lags & (lags - 1) == 0], power, moving)
+        )
     if stage.is_followed and (decision := roams_alone(spectrum, steps)):
-        return replace(survey(spectrum, breaks, Following.NOTHING), lone=LoneParticle(decisions=(decision,)))
+        return replace(survey(spectrum, breaks, Following.NOTHING, times), lone=LoneParticle(decisions=(decision,)))
     if stage.unsteady:
         lags, structure = rough_structure(seen_from(stage, whole), grid, frames.usable, np.zeros(2))
     signal = Signal(np.sqrt(q2), power, moving, lags, structure, motion_score, centred)

@@ -100,7 +100,7 @@ def _filters(best: Maximum) -> list[FrameAveraging]:
 def propose(best: Maximum) -> Proposal:
     """Noise that lasts comes from a filter, which smooths the signal too, or from a codec, which does not."""
     noise = best.problem.survey.noise
-    terms = [*_filters(best), *coloured_noise(best)] if noise.lasts else []
+    terms = [*_filters(best), *coloured_noise(best)] if noise.lasts and not best.problem.rings.uneven else []
     return Proposal("Does the noise last from frame to frame?", noise.score, LASTING_SCORE, terms, gain=MIN_GAIN)
 
 
