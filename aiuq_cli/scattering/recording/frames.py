@@ -68,9 +68,8 @@ def _outliers_among_like(step_power: Array, usable: Array, lengths: Array) -> tu
 
 def _lost_frames(modes: Array, grid: Grid, usable: Array) -> Array:
     """Steps that span two intervals. One alone is hard to tell from chance, but together they form a second kind."""
-    sizes, growth = step_sizes(modes, grid, usable)
-    lost, kept = np.zeros_like(usable), sizes[usable]
-    lost[usable] = double_steps(kept / np.median(_around(kept, 4 * NEIGHBOURS), axis=1), growth)
+    (sizes, growth, shifted), lost = step_sizes(modes, grid, usable), np.zeros_like(usable)
+    lost[usable] = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth, shifted)
     return lost
 
 
@@ -105,6 +104,6 @@ def find_frames(modes: Array, grid: Grid, breaks: Array, times: Array | None = N
     if times is None:
         jumps |= _lost_frames(modes, grid, usable)
     else:
-        sizes, growth = step_sizes(modes, grid, usable)
-        require_true_stamps(sizes[usable], growth, np.diff(times)[usable])
+        sizes, growth, _ = step_sizes(modes, grid, usable)
+        require_true_stamps(sizes, growth, np.diff(times)[usable])
     return Frames(np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable & ~jumps, times)
