@@ -68,9 +68,9 @@ class Cache:
                 file.seek(0)
                 if kind is dict:
                     return json.loads(file.read()[:-SEAL_BYTES])
-                from aiuq_cli.pipeline.hdf5 import read_hdf5
+                from aiuq_cli.pipeline.packing import read_packed
 
-                return read_hdf5(file, kind)
+                return read_packed(file, kind)
         return None
 
     def write(self, name: str, value: Any, size: float = 0) -> None:
@@ -83,9 +83,9 @@ class Cache:
                 if isinstance(value, dict):
                     partial.write_text(json.dumps(value))
                 else:
-                    from aiuq_cli.pipeline.hdf5 import write_hdf5
+                    from aiuq_cli.pipeline.packing import write_packed
 
-                    write_hdf5(partial, value)
+                    write_packed(partial, value)
                 with partial.open("r+b") as file:
                     file.write(digest_of_stream(file, partial.stat().st_size))
 

@@ -4,12 +4,18 @@ import errno
 import os
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from signal import Signals
 
+import h5py
+import numpy as np
 import pytest
 import tifffile
+import xxhash
 
 import aiuq_cli as aiuq
+from aiuq_cli.pipeline.cache import Cache
 
 from conftest import COMMAND
 
@@ -124,3 +130,36 @@ def test_the_cache_keeps_to_its_size_and_touches_only_its_own_files(cli, video_f
 def test_colleagues_can_read_the_entries(video_file, private_cache):
     aiuq.fit(video_file)
     assert {Path(entry).stat().st_mode for entry in private_cache.iterdir()} == {video_file.stat().st_mode}
+
+
+@dataclass(frozen=True)
+class Leaf:
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class NamedLeaf(Leaf):
+    name: str
+
+
+@dataclass(frozen=True)
+class Tree:
+    leaves: tuple[Leaf, ...]
+    spare: Leaf | None
+    signal: Signals
+    numbers: tuple[float, ...]
+
+
+def test_an_entry_reads_back_as_it_was_written_and_one_of_another_layout_is_a_miss(tmp_path):
+    arrays = [np.array([True]), np.arange(6.0).reshape(2, 3).T, np.zeros((0, 3), "f4"), np.full((300, 300), 1j, "c8")]
+    leaves = tuple(NamedLeaf(array, "é") for array in arrays)
+    cache = Cache(tmp_path, 1e9)
+    cache.write("new", Tree(leaves, Leaf(arrays[1]), Signals.SIGINT, (np.float32(0.5), np.inf, 2j, None)))
+    tree = cache.read("new", Tree)
+    for leaf, array in zip((*tree.leaves, tree.spare), (*arrays, arrays[1]), strict=True):
+        np.testing.assert_array_equal(leaf.values, array, strict=True)
+    assert (tree.leaves[0].name, tree.signal.name, tree.numbers) == ("é", "SIGINT", (0.5, np.inf, 2j, None))
+    with h5py.File(old := tmp_path / "old.h5", "w") as file:
+        file["value/values"] = arrays[1]
+    old.write_bytes(old.read_bytes() + xxhash.xxh3_128_digest(old.read_bytes()))
+    assert cache.read("old", Leaf) is None
