@@ -128,7 +128,7 @@ class LeftOut:
             if count:
                 found = True
                 yield Decision(question, float(count), 0, outcome, True)
-        if getattr(self.video.settings, "artefacts", "remove") == "keep":
+        if self.video.settings.artefacts == "keep":
             return
         if self._area(Reason.TEXT).any():
             outcome = f"It was left out: {self._extent(Reason.TEXT)}."

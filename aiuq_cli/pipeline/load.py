@@ -91,7 +91,7 @@ def load(video: Video, rows: range, seen: dict[int, Array]) -> Loaded:
         return next(video.read([row + 1 if row + 1 in rows else row - 1]))
 
     footage = Footage(list(seen.values()), following, lambda: video.read(rows))
-    cleaning = plan_cleaning(footage, video.mask(), getattr(video.settings, "artefacts", "remove") == "remove")
+    cleaning = plan_cleaning(footage, video.mask(), video.settings.artefacts == "remove")
     return Loaded(rows.start, rows.stop, _thumbnail(video, rows.start, cleaning), cleaning)
 
 
@@ -136,5 +136,5 @@ class CleanPass:
     def repairs(self) -> Repairs:
         """Once every block has been read."""
         signatures = np.concatenate([self._signatures[start] for start in sorted(self._signatures)])
-        wanted = getattr(self._video.settings, "artefacts", "remove") == "remove"
+        wanted = self._video.settings.artefacts == "remove"
         return Repairs(self._replaced, torn_frames(signatures) if wanted else np.zeros(0, int))

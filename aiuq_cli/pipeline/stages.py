@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from aiuq_cli import __version__
-from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.pipeline import load
@@ -40,10 +39,11 @@ from aiuq_cli.support.errors import FitError, InputError, UsageError
 from aiuq_cli.support.machine import available_cores
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.formats import reading
+from aiuq_cli.video.interleaving import require_one_channel
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 2, "repairs": 1, "transform": 7, "rings": 7, "fit": 7, "intervals": 6, "components": 1}
+VERSIONS = {"load": 3, "repairs": 1, "transform": 7, "rings": 8, "fit": 8, "intervals": 7, "components": 1}
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
@@ -105,7 +105,7 @@ class Pipeline:
         self.video, self.settings, self.cache = video, settings, Cache.of(settings)
         self.threads = settings.threads or available_cores()
         self.progress: Progress = progress or (lambda *_: None)
-        self.scale = Scale(video.calibration.pixel_width_um, video.calibration.interval_s)
+        self.scale = video.calibration.scale
         self.computed: set[str] = set()
         self._transforms: dict[Framing, Stage[Spectrum]] = {}
         self._surveys: dict[tuple[Framing, Following], Survey] = {}
@@ -126,6 +126,7 @@ class Pipeline:
 
     def _load(self) -> load.Loaded:
         rows = load.filled_rows(self.video)
+        require_one_channel(self.video, rows)
         self._preview = load.preview(self.video, rows, self.threads)
         return load.load(self.video, rows, self._preview)
 
@@ -169,7 +170,7 @@ class Pipeline:
             return given
         if given.per == "um" and not self.scale.pixel_um:
             raise UsageError("--q-range in /um needs the pixel size. Give --pixel-size, or use /px.")
-        factor = self.scale.length if given.per == "um" else 1.0
+        factor = self.scale.length if given.per == "um" else self.scale.binning
         return given.low * factor, given.high * factor
 
     def framing(self, windowed: bool, everything: bool = False) -> Framing:
@@ -210,6 +211,12 @@ class Pipeline:
     def survey(self, spectrum: Spectrum, follows: Following) -> Survey:
         return survey(spectrum, self.breaks(), follows, self.video.times(self.load.value.rows))
 
+    def _survey_with_places(self, spectrum: Spectrum, follows: Following) -> Survey:
+        found = self.survey(spectrum, follows).with_places(spectrum)
+        if found.places.strongly_sheared and found.stage.unsteady:  # fast and slow layers take turns to lead the mean
+            return self.survey(spectrum, Following.DRIFT).with_places(spectrum)
+        return found
+
     def rings(self, framing: Framing, recipe: Recipe) -> Stage[Reduction]:
         transform = self.transform(framing)
 
@@ -217,13 +224,16 @@ class Pipeline:
             spectrum = transform.value
             self.progress("rings", 0)
             if (key := (framing, recipe.follows)) not in self._surveys:
-                self._surveys[key] = self.survey(spectrum, recipe.follows)
+                look = self._survey_with_places if framing.windowed else self.survey
+                self._surveys[key] = look(spectrum, recipe.follows)
             found = self._surveys[key]
             used = found if recipe.corrected else found.uncorrected()
             place = np.arange(len(used.frames.usable)) / len(used.frames.usable)
             used = used.keeping(used.frames.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
+            spectrum = found.places.usable_modes(spectrum, found.stage.velocity)
+            sectors = max(recipe.sectors, found.places.sectors)
             rings = reduce_rings(
-                spectrum, used, recipe.differenced, recipe.segment, recipe.sectors, self.threads, recipe.corrected
+                spectrum, used, recipe.differenced, recipe.segment, sectors, self.threads, recipe.corrected
             )
             return Reduction(rings, found)
 

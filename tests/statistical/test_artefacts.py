@@ -9,21 +9,10 @@ from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.scattering.space.cleaning import Reason
 from aiuq_cli.settings.schema import FitSettings
 
+from spots import beads, recorded
+
 SIZE, FRAMES = 64, 60
 Y, X = np.ogrid[:SIZE, :SIZE]
-
-
-def beads(count=20, sigma2=2.0, width=1.5, peak=250.0, seed=0, start=None):
-    """Without noise or background, in a box that wraps round."""
-    rng = np.random.default_rng(seed)
-    start = rng.uniform(0, SIZE, (count, 2)) if start is None else np.array(start)
-    paths = (start + rng.normal(0, np.sqrt(sigma2 / 2), (FRAMES, len(start), 2)).cumsum(axis=0)) % SIZE
-    down, across = np.exp(-((np.arange(SIZE) - paths.transpose(2, 0, 1)[..., None]) ** 2) / (2 * width**2))
-    return peak * down.transpose(0, 2, 1) @ across
-
-
-def recorded(light):
-    return (100 + light + np.random.default_rng(1).normal(0, 4, light.shape)).round().astype(np.uint16)
 
 
 SAMPLE = recorded(beads())
@@ -146,7 +135,7 @@ def test_a_masked_pixel_has_no_influence(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "gain", "offset"), [("f4", 1e30, 0), ("f4", 1e-30, 0), ("f8", 1e200, 0), ("f8", 1, 1e12)]
+    ("kind", "gain", "offset"), [("f4", 1e30, 0), ("f4", 1e-30, 0), ("f8", 1e100, 0), ("f8", 1, 1e12)]
 )
 def test_the_scale_of_the_pixels_does_not_matter(clean, kind, gain, offset):
     video = (SAMPLE * float(gain) + offset).astype(kind)

@@ -23,6 +23,7 @@ from aiuq_cli.scattering.likelihood.terms.blinking import Blinking
 from aiuq_cli.scattering.likelihood.terms.blur import Blur
 from aiuq_cli.scattering.likelihood.terms.codec import CodecLag
 from aiuq_cli.scattering.likelihood.terms.drift import DriftError
+from aiuq_cli.scattering.likelihood.terms.flow import Shear, VaryingFlow
 from aiuq_cli.scattering.likelihood.terms.focus import Focus
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise, WhiteNoise
 from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
@@ -105,6 +106,8 @@ EVERY_TERM = [
     WhiteNoise(np.full((6, 1), 100.0)),
     ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3))),
     DriftError(),
+    VaryingFlow(*np.random.default_rng(0).uniform(0, 0.2, (2, 3, 6, 1)), rms=0.1, error=0.1, prior_weight=10.0),
+    Shear(np.random.default_rng(0).uniform(0, 1, (3, 6, 1)), np.eye(2).repeat(3, axis=0), speed=0.4),
     StuckShare(),
     Focus(np.linspace(0.01, 0.05, 6), np.full(6, 1.6), 0.2, 10.0, "wide field"),
     Sectioning(0.1),

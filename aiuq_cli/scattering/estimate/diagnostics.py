@@ -127,7 +127,13 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The MSD changes by about {check.size:.0%} from one part of the video to another, so this is an average;"
             " follow it with aiuq series, or choose a steady part with --frames.",
         )
-    if (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE and not problem.survey.lone:
+    if (patches := problem.survey.places.patchiness).found:
+        yield Notice(
+            "heterogeneous",
+            f"Parts of the frame move from {patches.slowest:.2g} to {patches.fastest:.2g} times as fast as the mean, so"
+            " this is an average and the intervals are widened; see where with: aiuq map VIDEO",
+        )
+    elif (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE and not problem.survey.lone:
         yield Notice(
             "q_dependence",
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"

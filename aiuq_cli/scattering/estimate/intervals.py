@@ -104,7 +104,14 @@ class SandwichUncertainty:
         model, particles = self.problem.model, self.best.effective_particles
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
-        return self._disagreement() + np.diag(scatter) / particles + self._unknown_priors() + self._unknown_share()
+        places = self.problem.survey.places.patchiness.variance * np.outer(model.scaling, model.scaling)
+        return (
+            self._disagreement()
+            + np.diag(scatter) / particles
+            + places
+            + self._unknown_priors()
+            + self._unknown_share()
+        )
 
     @property
     def covariance(self) -> Array:

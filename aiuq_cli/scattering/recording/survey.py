@@ -3,7 +3,7 @@
 A sample of each ring's modes is enough for all of it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from aiuq_cli.scattering.recording.frames import Frames, find_frames
 from aiuq_cli.scattering.recording.illumination import Illumination, find_illumination
 from aiuq_cli.scattering.recording.lone_particle import LoneParticle, find_lone_particle, roams_alone
 from aiuq_cli.scattering.recording.noise import NoiseInTime, noise_in_time
+from aiuq_cli.scattering.recording.places import Places, look_at_places
 from aiuq_cli.scattering.recording.signal import Signal, lost_its_mean, rough_structure
 from aiuq_cli.scattering.recording.stage import Following, StagePath
 from aiuq_cli.scattering.recording.uneven_drift import UnevenPhases
@@ -42,6 +43,7 @@ class Survey:
     noise: NoiseInTime
     lone: LoneParticle
     appearance: Appearance
+    places: Places = field(default_factory=Places)  # see with_places
 
     def require_motion(self) -> None:
         if not self.signal.motion_score > MIN_MOTION_SCORE:
@@ -54,6 +56,14 @@ class Survey:
                 "Nearly all that moves is at the very edge of the frame, where motion cannot be told from coming and"
                 " going. Centre the sample, or cut off a clock or a flickering border with --roi."
             )
+
+    def with_places(self, spectrum: Spectrum) -> Survey:
+        """With a look at whether the flow or the motion differs over the frame."""
+        if not self.signal.motion_score > MIN_MOTION_SCORE:
+            return self
+        return replace(
+            self, places=look_at_places(spectrum, self.signal, self.stage, self.frames.usable, self.light.gain)
+        )
 
     def keeping(self, usable: Array) -> Survey:
         """With these steps in use."""
@@ -69,7 +79,7 @@ class Survey:
         lines = " and ".join(("column", "row")[axis] for axis in self.appearance.stripes)
         outcome = f"The mean of each {lines} of pixels was taken out." if lines else "No."
         stripes = Decision("Do rows or columns have bands or noise of their own?", np.nan, np.nan, outcome, bool(lines))
-        return stripes, *self.light.decisions, *self.lone.decisions, *self.stage.decisions
+        return stripes, *self.light.decisions, *self.lone.decisions, *self.stage.decisions, *self.places.decisions
 
 
 def _steady_path(drift: Velocity, slip: Array, follows: Following) -> StagePath:

@@ -6,6 +6,7 @@ from aiuq_cli.scattering.likelihood.terms import (
     blur,
     codec,
     drift,
+    flow,
     focus,
     noise,
     sectioning,
@@ -15,6 +16,8 @@ from aiuq_cli.scattering.likelihood.terms import (
 CANDIDATES = (
     averaging.CANDIDATE,
     codec.CANDIDATE,
+    flow.OVER_THE_FRAME,
+    flow.THROUGH_THE_DEPTH,
     drift.CANDIDATE,
     stuck.CANDIDATE,
     sectioning.CANDIDATE,
