@@ -9,6 +9,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.scattering.modes.appearance import saturated_share
 from aiuq_cli.scattering.modes.spectrum import Block
 from aiuq_cli.scattering.space.cleaning import Cleaning, Footage, is_blank, plan_cleaning
 from aiuq_cli.scattering.space.tears import row_signatures, sampled_rows, torn_frames
@@ -16,6 +17,7 @@ from aiuq_cli.support.errors import InputError
 from aiuq_cli.video.video import MIN_FRAMES, MIN_SIDE, Video
 
 PREVIEW_FRAMES = 32
+SATURATION_FRAMES = 8
 BLOCK_PIXELS = 4_000_000
 THUMBNAIL_SIDE = 320
 
@@ -93,6 +95,12 @@ def load(video: Video, rows: range, seen: dict[int, Array]) -> Loaded:
     footage = Footage(list(seen.values()), following, lambda: video.read(rows))
     cleaning = plan_cleaning(footage, video.mask(), video.settings.artefacts == "remove")
     return Loaded(rows.start, rows.stop, _thumbnail(video, rows.start, cleaning), cleaning)
+
+
+def unbinned_saturation(video: Video, rows: range) -> float:
+    """The share of the camera's own pixels that are at its limit, which binning would hide."""
+    spread = rows[:: 1 if video.stack.sequential else len(rows) // SATURATION_FRAMES]
+    return saturated_share(np.nan_to_num(frame) for frame in video.unbinned().read(spread[:SATURATION_FRAMES]))
 
 
 def blocks(video: Video, rows: range, advance: Callable[[float], None]) -> Iterator[Block]:

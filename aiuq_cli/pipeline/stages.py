@@ -189,7 +189,11 @@ class Pipeline:
         def compute() -> Spectrum:
             loaded, blocks = self.load.value, self.clean_blocks("transform")
             numbers, preview = self.video.frames[loaded.start : loaded.stop], self.clean_preview()
-            return transform_video(blocks, numbers, preview, framing, loaded.cleaning.used, self.threads)
+            spectrum = transform_video(blocks, numbers, preview, framing, loaded.cleaning.used, self.threads)
+            if self.settings.bin == 1:
+                return spectrum
+            saturated = load.unbinned_saturation(self.video, loaded.rows)
+            return replace(spectrum, appearance=replace(spectrum.appearance, saturated=saturated))
 
         stage = self.load.then("transform", Spectrum, framing, compute)
         return self._transforms.setdefault(framing, replace(stage, stored=framing.reach != EVERY_MODE))

@@ -59,7 +59,7 @@ class Survey:
 
     def with_places(self, spectrum: Spectrum) -> Survey:
         """With a look at whether the flow or the motion differs over the frame."""
-        if not self.signal.motion_score > MIN_MOTION_SCORE:
+        if not self.signal.motion_score > MIN_MOTION_SCORE or self.lone or self.frames.times is not None:
             return self
         return replace(
             self, places=look_at_places(spectrum, self.signal, self.stage, self.frames.usable, self.light.gain)
