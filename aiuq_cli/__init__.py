@@ -1,11 +1,15 @@
 """How particles move, with honest error bars, from a microscopy video."""
 
+import sys
+from types import ModuleType
+
 from aiuq_cli.support.errors import AiuqError, FitError, InputError, UsageError
 
 TYPE_CHECKING = False  # typing is slow to import, and Ctrl-C is not handled yet
 if TYPE_CHECKING:
     from aiuq_cli.api import (
         Result,
+        batch,
         calibrate,
         compare,
         ddm,
@@ -13,6 +17,7 @@ if TYPE_CHECKING:
         fit,
         fit_jointly,
         groups,
+        info,
         load_result,
         sample,
         series,
@@ -26,6 +31,7 @@ __all__ = [
     "InputError",
     "Result",
     "UsageError",
+    "batch",
     "calibrate",
     "compare",
     "ddm",
@@ -33,6 +39,7 @@ __all__ = [
     "fit",
     "fit_jointly",
     "groups",
+    "info",
     "load_result",
     "sample",
     "series",
@@ -40,10 +47,23 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
+class _Package(ModuleType):
     """The API loads on first use, so that the command line does not pay for it."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from aiuq_cli import api
 
-    return getattr(api, name)
+    def __getattr__(self, name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from aiuq_cli import api
+
+        return getattr(api, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Importing the subpackage `batch` must not hide the function of that name."""
+        if not (name in __all__ and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return __all__
+
+
+sys.modules[__name__].__class__ = _Package

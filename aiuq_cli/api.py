@@ -22,13 +22,14 @@ from aiuq_cli.settings.config import Entries, Entry, read_config, settle
 from aiuq_cli.settings.groups import GroupSettings
 from aiuq_cli.settings.inference import CalibrateSettings, SampleSettings
 from aiuq_cli.settings.latent import DecomposeSettings
-from aiuq_cli.settings.many import SeriesSettings
+from aiuq_cli.settings.many import BatchOptions, SeriesSettings
 from aiuq_cli.settings.scene import Scene
-from aiuq_cli.settings.schema import Caching, CompareSettings, DdmSettings, FitSettings
+from aiuq_cli.settings.schema import AnalysisSettings, Caching, CompareSettings, DdmSettings, FitSettings
 from aiuq_cli.simulation.camera import Simulation
 from aiuq_cli.support.files import write_file
 
-type Source = str | os.PathLike[str] | Array
+type Location = str | os.PathLike[str]
+type Source = Location | Array
 
 IMAGE_KEYS = ("mask", "regions")  # settings that name an image file, and here take an array too
 
@@ -126,7 +127,27 @@ def series(videos: Source | Sequence[Source] = (), model: str | None = None, **o
         return Result(request.run_series(sources))
 
 
-def groups(results: str | os.PathLike[str] | Result, by: str | None = None, **options: Any) -> Result:
+def batch(paths: Location | Sequence[Location] = (), model: str | None = None, **options: Any) -> Result:
+    """Fit the videos in files, folders and globs, or in a `sheet`, into `out`. A failure costs only its own row.
+
+    It uses one worker unless `jobs` is given. With more, a script needs the guard `if __name__ == "__main__":`.
+    """
+    from aiuq_cli.batch.run import run_batch
+
+    found = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    with _request(BatchOptions, [], {"model": model, "jobs": 1, "out": "batch.aiuq"} | options) as request:
+        return Result(typed(run_batch(found, request.config, request.options, in_process=True)))
+
+
+def info(video: Location, **options: Any) -> dict[str, Any]:
+    """A file's axes and calibration, as `aiuq info --json` prints them."""
+    from aiuq_cli.analyses.info import video_info
+
+    with _request(AnalysisSettings, [], options) as request:
+        return video_info(Path(video), request.settings_of(Path(video)))
+
+
+def groups(results: Location | Result, by: str | None = None, **options: Any) -> Result:
     """Compare the conditions in the column `by` of a batch: its result, its folder or its summary.csv."""
     with _request(GroupSettings, [], {"by": by} | options) as request:
         return Result(request.run_groups(Path(results["folder"] if isinstance(results, Result) else results)))
@@ -138,7 +159,7 @@ def sample(video: Source, model: str | None = None, **options: Any) -> Result:
 
 
 def calibrate(
-    table: str | os.PathLike[str] | Mapping[str, Array], model: str | Callable[..., Any] | None = None, **options: Any
+    table: Location | Mapping[str, Array], model: str | Callable[..., Any] | None = None, **options: Any
 ) -> Result:
     """Fit a formula or a function to a CSV file, or to columns by name."""
     source = Path(table) if isinstance(table, str | os.PathLike) else table
@@ -159,6 +180,6 @@ def simulate(model: str, parameters: Mapping[str, float], **options: Any) -> Sim
     return Simulated(video, simulation.truth.stated, np.stack([paths.real, paths.imag], axis=-1))
 
 
-def load_result(path: str | os.PathLike[str]) -> Result:
+def load_result(path: Location) -> Result:
     """A stored result, from result.json or from a folder that holds one."""
     return Result(typed(store.load_result(Path(path))))

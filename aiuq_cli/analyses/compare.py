@@ -9,12 +9,13 @@ from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.pipeline.describe import describe
 from aiuq_cli.pipeline.estimation import DefaultFit, Fitted
 from aiuq_cli.pipeline.provenance import result_record
+from aiuq_cli.pipeline.ranking import common_fits
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.results.compare import CompareResult
 from aiuq_cli.results.part import plain
 from aiuq_cli.scattering.estimate.comparison import evidence
-from aiuq_cli.scattering.estimate.fit import Fit, effective_particles, fit_like
+from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Candidates, Method
@@ -25,35 +26,30 @@ from aiuq_cli.support.errors import FitError
 TRAINING = 0.75  # the share of the video from which the rest is predicted
 
 
-def _common_fits(stages: dict[str, DefaultFit]) -> tuple[dict[str, Fit], Following]:
-    """The model that accounts for the widest span of rings sets that span, the noise and the drift for all."""
-    own, failure = {}, None
-    for name, stage in stages.items():
-        try:
-            own[name] = stage.stage.value
-        except FitError as error:
-            failure = error
-    if not own:
-        raise failure or FitError("There is no model to compare.")
-    leader = min(own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.noise_levels, one.follows))
-    fits = {name: fit_like(stages[name].problem(leader.follows), one.fit, leader.fit) for name, one in own.items()}
-    return {name: fit for name, fit in fits.items() if fit}, leader.follows
+def _candidates(settings: CompareSettings) -> list[str]:
+    """With all, a model is left out if the settings rule it out, or if it is another's likelihood under a new name."""
+    if "all" not in settings.models:
+        return list(dict.fromkeys(settings.models))
+    static = settings.background == "static"
+    return [name for name, model in MODELS.items() if not (model.flows or (model.needs_no_background and static))]
+
+
+def _held_out(stage: DefaultFit, follows: Following) -> list[Rings]:
+    """The early and the late rings, split by the steps that can be used: a frozen end has none."""
+    usable = stage.problem(follows).survey.frames.usable
+    split = int(np.searchsorted(usable.cumsum(), TRAINING * usable.sum(), "right")) / len(usable)
+    return [stage.rings(follows=follows, part=part, segment=SEGMENT).value.rings for part in ((0, split), (split, 1))]
 
 
 @on_video
 def run(pipeline: Pipeline, settings: CompareSettings) -> CompareResult:
     shared = settings.record(Method, Scales, Selection)
-    choices = {name: FitSettings(**shared, model=name) for name in settings.models}
+    choices = {name: FitSettings(**shared, model=name) for name in _candidates(settings)}
     stages = {name: DefaultFit(pipeline, choice, MODELS[name]) for name, choice in choices.items()}
-    fits, follows = _common_fits(stages)
-    first = stages[next(iter(fits))]
-    early, late = (
-        first.rings(follows=follows, part=part, segment=SEGMENT).value.rings for part in ((0, TRAINING), (TRAINING, 1))
-    )
+    common = common_fits(stages)
+    fits, follows, discount, first = common.fits, common.follows, common.discount, stages[next(iter(common.fits))]
+    early, late = _held_out(first, follows)
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
-    likeliest = max(fits, key=lambda name: fits[name].sandwich.point.value)
-    discount = fits[likeliest].sandwich.discount
-    particles = effective_particles(stages[likeliest].problem(follows), fits[likeliest])
     frames, rows = len(first.problem(follows).rings.frames), list[Record]()
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))
@@ -65,7 +61,7 @@ def run(pipeline: Pipeline, settings: CompareSettings) -> CompareResult:
             {
                 "model": name,
                 "aic": (one.deviance + 2 * one.complexity) / discount,
-                "bic": (one.deviance + np.log(frames * particles) * one.complexity) / discount,
+                "bic": (one.deviance + common.penalty * one.complexity) / discount,
                 "effective_parameters": one.complexity / discount,
                 "prediction_error": one.prediction_error,
                 **{key: described[key] for key in ("parameters", "msd", "warnings") if key in described},
@@ -76,7 +72,7 @@ def run(pipeline: Pipeline, settings: CompareSettings) -> CompareResult:
         least = min(row[criterion] for row in rows)
         for row in rows:
             row[criterion] -= least
-    best, failed = rows[0], [name for name in settings.models if name not in fits]
+    best, failed = rows[0], [name for name in stages if name not in fits]
     body = {"best": best["model"], "model": best["model"], "level": settings.level, "models": rows, "failed": failed}
     body |= {key: best[key] for key in ("parameters", "msd", "warnings") if key in best}
     pipeline.computed.add("intervals")

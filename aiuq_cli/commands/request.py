@@ -95,5 +95,9 @@ class Request[Schema: Settings]:
 
     def run_groups(self, results: Path) -> Result:
         """`results` is a table, or a batch's folder or its summary.json."""
+        from aiuq_cli.batch.publishing import refresh
+
         folder = results.parent if results.name == "summary.json" else results
+        if folder.is_dir():
+            refresh(folder)
         return self.run("groups", folder / "summary.csv" if folder.is_dir() else results)

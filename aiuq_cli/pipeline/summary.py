@@ -1,6 +1,6 @@
 """Estimates and intervals in the user's units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -108,11 +108,14 @@ class Summary:
             for axis, suffix in enumerate(self.model.axes.suffixes if self.model.axes else ())
         }
 
-    def notices(self) -> Iterator[Notice]:
-        fitted = (name for name in self.model.names if name in self.parameters)
-        if lost := [name for name in fitted if None in self.parameters[name]]:
-            yield Notice(
-                "unidentified",
-                f"The data do not determine {' or '.join(lost)}; fit a simpler model, give --exposure, or record for"
-                " longer or faster so that the video spans the time scale in question.",
-            )
+    def notices(self) -> list[Notice]:
+        return undetermined({name: self.parameters[name] for name in self.model.names if name in self.parameters})
+
+
+def undetermined(parameters: Mapping[str, Estimate]) -> list[Notice]:
+    lost = [name for name, estimate in parameters.items() if None in estimate]
+    message = (
+        f"The data do not determine {' or '.join(lost)}; fit a simpler model, give --exposure, or record for longer"
+        " or faster so that the video spans the time scale in question."
+    )
+    return [Notice("unidentified", message)] if lost else []

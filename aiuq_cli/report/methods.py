@@ -67,6 +67,8 @@ def _fit_sentences(result: FitResult, video: Recording, rings: Rings) -> Iterato
     source = f" (AIUQ; {CITATION})" * (not method.startswith("ddm"))
     yield f"{METHODS[method]}{source}, for wavevectors q from {low:.3g} to {high:.3g} {pretty(rings.q_unit)}."
     own = settings["msd"] or settings["isf"] or "an MSD of no assumed form"
+    if found := result.distribution:
+        own = f"diffusion with a distribution of D: gamma-distributed peaks, of which BIC chose {found.peaks}"
     model = MODELS[result.model].summary if result.model in MODELS else own
     yield f"The model was {model}{', along two axes' * (settings['anisotropy'] != 'none')}."
     yield from _corrections(result)

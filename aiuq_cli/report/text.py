@@ -3,20 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 
 def printable(text: object) -> str:
     """File names may hold escape sequences, or bytes that are not text."""
     return "".join(mark if mark.isprintable() else mark.encode("unicode_escape").decode() for mark in str(text))
-
-
-def rounded(entry: dict[str, Any]) -> tuple[str, str, str]:
-    """For callers that have not yet moved to `Estimate.rounded`."""
-    from aiuq_cli.results.estimate import Estimate
-
-    estimate, lower, upper = Estimate(entry["estimate"], entry["lower"], entry["upper"]).rounded()
-    return estimate or "unknown", lower or "open", upper or "open"
 
 
 def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.results.curves import Curve
-from aiuq_cli.results.estimate import Estimate
+from aiuq_cli.results.estimate import Band, Estimate
 from aiuq_cli.results.part import EMPTY, Part
 from aiuq_cli.results.result import Measured, Result
 from aiuq_cli.results.tables import Column, Table, estimate_columns
@@ -81,6 +81,21 @@ class Term(Part):
     description: str  # its sentence in the methods paragraph
 
 
+class Distribution(Part):
+    """The share of the signal in bins that are even in log D. The shares add up to 1."""
+
+    D: Array
+    unit: str
+    radius_um: Array | None  # of each bin, if the viscosity is known
+    share: Band
+    peaks: int
+
+    def table(self) -> Table:
+        sizes = [] if self.radius_um is None else [Column("radius", self.radius_um, "um")]
+        columns = [Column("D", self.D, self.unit), *sizes, Column("share", self.share)]
+        return Table("distribution", columns, saved=True, shown=False)
+
+
 class Region(Measured):
     message: str = ""  # why it has no fit
 
@@ -90,6 +105,7 @@ class FitResult(Result, command="fit"):
     drift: Drift | None = None
     exposure: Exposure | None = None
     isotropy: Isotropy | None = None
+    distribution: Distribution | None = None
     terms: tuple[Term, ...] = ()
     decisions: tuple[Decision, ...] = ()
     regions: dict[str, Region] = EMPTY
@@ -141,6 +157,8 @@ class FitResult(Result, command="fit"):
         yield from super().tables()
         if self.model == "free" and self.has_msd:
             yield self.msd.short_table()
+        if self.distribution:
+            yield self.distribution.table()
         yield from (self.terms_table(), self.decisions_table())
 
     def facts(self) -> Iterator[str]:

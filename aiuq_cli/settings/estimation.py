@@ -78,6 +78,6 @@ class Material(Settings):
 class Candidates(Settings):
     """Models to compare"""
 
-    models: Annotated[tuple[Annotated[str, f.one_of(MODELS)], ...], f.LISTED] = option(
-        "bm,fbm,ou,ou_fbm", "A,B,...", "The models to rank."
+    models: Annotated[tuple[Annotated[str, f.one_of(("all", *MODELS))], ...], f.LISTED] = option(
+        "all", "A,B,...", "The models to rank; all means each one that could apply."
     )

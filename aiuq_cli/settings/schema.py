@@ -63,6 +63,10 @@ class Classical(Settings):
     """Classical DDM"""
 
     raw: bool = option(False, "", "No window and no corrections, as other DDM programs have it.")
+    sectors: Annotated[int, Field(ge=2, le=36)] | None = option(
+        None, "N", "Also average over N directions of q apart, for motion that depends on direction."
+    )
+    two_time: bool = option(False, "", "Add the two-time correlation, for samples that age or move in bursts.")
 
 
 class DdmSettings(AnalysisSettings, Classical):

@@ -53,10 +53,10 @@ def test_it_runs_with_no_environment_or_home(cli, video_file, tmp_path):
 
 
 def test_results_go_to_the_working_folder_if_the_datas_is_read_only(video_file, tmp_path, monkeypatch):
-    from aiuq_cli.report.publishing import publish
+    from aiuq_cli.batch.publishing import publish
     from aiuq_cli.settings.schema import Output
 
-    result = aiuq.fit(video_file).record
+    result = aiuq.fit(video_file).typed
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setattr(os, "access", lambda path, _: Path(path) != tmp_path)  # modes do not bind the superuser
@@ -130,6 +130,7 @@ def test_each_kind_of_failure_has_its_status_and_one_line(cli, tmp_path, brownia
         tifffile.imwrite(tmp_path / f"{name}.tif", data)
     failures = [
         (2, "needs a unit", "one.tif", "--pixel-size", "1"),
+        (2, "--roi is given twice", "one.tif", "--roi", "0,0,32,32", "--roi", "32,0,32,32"),
         (3, "does not exist", "none.tif"),
         (3, "one frame", "one.tif"),
         (3, "Frame 61", "holed.tif"),
@@ -153,6 +154,15 @@ def test_ddm_exports_agree_with_each_other_and_with_the_truth(cli, video_file):
         )
         assert file["structure_function"].shape == (len(file["q"]), 149)
     assert result["classical"]["median_diffusivity"]["estimate"] == pytest.approx(0.5, rel=0.15)
+
+
+def test_compare_tries_every_model_even_if_the_video_ends_frozen():
+    video = aiuq.simulate("bm", {"sigma2": 2}, size=48, frames=60, particles=20).video
+    video[44:] = video[44]
+    result = aiuq.compare(video, exposure=0)
+    assert result.best == "bm"
+    assert {"two_populations", "swimmers"} <= {row.model for row in result.models} | set(result.failed)
+    assert 0 < result.models[0].prediction_error < 1
 
 
 def test_the_report_stands_alone_and_names_stay_text(cli, video_file, tmp_path):

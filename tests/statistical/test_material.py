@@ -83,7 +83,7 @@ def test_superposition_finds_where_the_shift_factors_diverge():
 
     found = superposition_gel_point(times, [curve(time / 6.4 - 1) for time in times], 0.95)
     assert abs(found.time - 6.4) < found.half_width < 1
-    assert found.details["critical_exponent"] == pytest.approx(0.6, abs=0.05)
+    assert abs(found.exponent[0] - 0.6) < found.exponent[1] < 0.1
     with pytest.raises(aiuq.FitError, match="do not superpose"):
         superposition_gel_point(times, [curve(-1) for _ in times], 0.95)
 
@@ -111,3 +111,45 @@ def test_windows_follow_a_sample_that_changes(cli, tmp_path):
     points = cli("series", "long.tif", "--window", "80", "--json")["points"]
     assert [point["time"] for point in points] == [39.5, 119.5, 199.5]
     assert [point["parameters"]["sigma2"]["estimate"] for point in points] == pytest.approx([4, 2, 1], rel=0.15)
+
+
+def test_a_model_free_series_gives_the_msd_and_moduli_at_each_time_in_the_users_unit():
+    scene = SCALE | {"size": 64, "frames": 60, "particles": 25}
+    videos = [aiuq.simulate("bm", {"D": value}, **scene).video for value in (0.8, 0.2)]
+    result = aiuq.series(videos, "free", times="0,30min", temperature="25C", radius="0.5um", exposure=0, **SCALE)
+    table = result.to_dataframe()
+    assert (list(table["time_s"]), list(table["time_min"])) == ([0, 1800], [0, 30])
+    assert list(table["MSD"]) == pytest.approx(4 * result.reference_lag * np.array([0.8, 0.2]), rel=0.2)
+    for name, column in (("msd", "msd_um2"), ("moduli", "loss_Pa")):
+        first, later = result.to_dataframe(name).groupby("time_min")[column].first()
+        assert (later > first) == (name == "moduli")
+        assert "time (min)" in [axes.get_ylabel() for axes in result.plot(name).axes]
+
+
+def test_a_trap_gives_its_stiffness_from_the_temperature_alone():
+    video = aiuq.simulate("ou", {"plateau": 0.3, "tau": 0.12}, **SCALE, **LAB | {"frames": 80}).video
+    stiffness = aiuq.fit(video, "ou", temperature="25C", **SCALE).parameters["stiffness"]
+    assert holds(stiffness, 4 * THERMAL_J / 0.3e-12 * 1e6)
+    assert stiffness.unit == "pN/um"
+    with pytest.raises(aiuq.UsageError, match="alone with --model ou"):
+        aiuq.fit(video, "bm", temperature="25C", **SCALE)
+
+
+@pytest.mark.parametrize(
+    ("model", "values", "radii"),
+    [
+        ("nonergodic", {"D": 0.49, "arrested_share": 0.45}, {"radius": 0.5}),
+        (
+            "two_populations",
+            {"D_fast": 1.23, "D_slow": 0.245, "fast_share": 0.5},
+            {"radius_fast": 0.2, "radius_slow": 1},
+        ),
+        ("stretched", {"D": 0.49, "beta": 0.8}, {}),
+    ],
+)
+def test_only_thermal_motion_gives_a_radius(model, values, radii):
+    video = aiuq.simulate(model, values, size=96, frames=100, particles=60, **SCALE).video
+    result = aiuq.fit(video, model, temperature="25C", viscosity="water", background="none", exposure=0, **SCALE)
+    found = {name: one.estimate for name, one in result.parameters.items() if name.startswith("radius")}
+    assert found == pytest.approx(radii, rel=0.2)
+    assert ("not_thermal" in result.warnings) == (not radii)

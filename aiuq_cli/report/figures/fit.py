@@ -12,7 +12,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.report.drawing import BLUE, GREEN, GREY, ORANGE, Chart, label
 from aiuq_cli.report.figures.curves import label_msd, moduli_chart, msds_chart, power_chart
 from aiuq_cli.results.estimate import Band
-from aiuq_cli.results.fit import FitResult, RingCurves
+from aiuq_cli.results.fit import Distribution, FitResult, RingCurves
 from aiuq_cli.results.result import THUMBNAIL
 
 ISF_CURVES = 5
@@ -104,6 +104,17 @@ def _by_q(result: FitResult, rings: RingCurves) -> Chart:
     return chart
 
 
+def _distribution(found: Distribution, level: float) -> Chart:
+    by_radius, peaks = found.radius_um is not None, f"{found.peaks} peak{'s' * (found.peaks > 1)}"
+    caption = f"The share of the signal in each bin, with {100 * level:g} % intervals given {peaks}."
+    chart = Chart("distribution", f"{caption} Bright particles count for more than dim ones.")
+    x = found.D if found.radius_um is None else found.radius_um
+    chart.panel.line(x, found.share, "distribution", marker=".")
+    chart.panel.label(label("radius", "um") if by_radius else label("D", found.unit), "share of the signal", log_x=True)
+    chart.panel.axes.set_ylim(bottom=0)
+    return chart
+
+
 def _frame(packed: bytes) -> Chart:
     thumbnail = json.loads(packed)
     pixels = np.frombuffer(zlib.decompress(base64.b64decode(thumbnail["zlib"])), np.uint8).reshape(thumbnail["shape"])
@@ -119,6 +130,8 @@ def _frame(packed: bytes) -> Chart:
 
 def figures(result: FitResult) -> Iterator[Chart]:
     rings = result.ring_curves
+    if result.distribution:
+        yield _distribution(result.distribution, result.level)
     if result.has_msd:
         yield _msd(result, rings)
     if result.moduli:

@@ -1,6 +1,6 @@
 """Classical DDM: the structure function D(q, t) = A(q) (1 − f(q, t)) + B, and least squares ring by ring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,55 +31,98 @@ class Structure:
     power: Array  # the mean of |mode|², with any static image
 
 
-def _lagged_squares(modes: Array, weights: Array, turn: Array) -> tuple[Array, float]:
-    """Σ |x(t + lag) − x(t)|² at every lag, by FFT, and Σ |x|², for one ring's modes shaped (time, mode)."""
-    from aiuq_cli.numerics.fftw import pyfftw
+@dataclass(frozen=True)
+class Series:
+    """Some rings' modes over time, corrected for the lamp's flicker and for a steady drift."""
 
-    length, size = len(modes), pyfftw.next_fast_len(2 * len(modes))
-    width = min(max(1, CHUNK_VALUES // size), modes.shape[1])
-    series, spectra = (pyfftw.zeros_aligned((width, size), np.complex64) for _ in range(2))
-    plan = pyfftw.FFTW(series, spectra, axes=(1,), flags=("FFTW_ESTIMATE",))
-    spectral, squares, static = np.zeros(2 * size), np.zeros(length), 0.0
-    for first in range(0, modes.shape[1], width):
-        values = modes[:, first : first + width] * weights
+    spectrum: Spectrum
+    rings: list[Array]  # the places of each one's modes in the spectrum
+    runs: list[range]  # of frames that no gap separates
+    weights: Array  # (frame, 1)
+    turn: Array  # the phase that the drift adds to each mode in a frame
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, survey: Survey, rings: range | None = None) -> Series:
+        survey.frames.require_even("Classical DDM")
+        grid, velocity = spectrum.grid, survey.stage.followed_velocity
+        return cls(
+            spectrum,
+            [np.arange(*grid.starts[ring : ring + 2]) for ring in rings or range(len(grid.counts))],
+            stretches(survey.frames.usable, differenced=False),
+            (1 / survey.light.gain[:, None]).astype(np.float32),
+            velocity[0] * grid.qx + velocity[1] * grid.qy,
+        )
+
+    def sector(self, number: int, count: int) -> tuple[Series, Array]:
+        """The modes whose q is nearest to the direction number × π / count, and which rings have any."""
+        inside = np.round(self.spectrum.grid.direction * count / np.pi) % count == number
+        pieces = [modes[inside[modes]] for modes in self.rings]
+        kept = np.flatnonzero(list(map(len, pieces)))
+        return replace(self, rings=[pieces[ring] for ring in kept]), kept
+
+    def _centred(self, run: range, modes: Array) -> tuple[Array, Array]:
+        """The modes less their means, shaped (frame, mode), and those means."""
+        frames, adjacent = slice(run.start, run.stop), modes[-1] - modes[0] == len(modes) - 1
+        values = self.spectrum.modes[frames, slice(modes[0], modes[-1] + 1) if adjacent else modes]
+        values = np.multiply(values, self.weights[frames], order="C")
         mean = values.mean(axis=0)
         values -= mean
-        static += length * np.vdot(mean, mean).real
-        if turn.any():
-            values *= np.exp(1j * np.outer(np.arange(length), turn[first : first + width]))
-        series[: values.shape[1], :length] = values.T
-        plan.execute()
-        parts = spectra[: values.shape[1]].view(np.float32)
-        spectral += np.einsum("mt,mt->t", parts, parts)
-        squares += np.einsum("tm,tm->t", values.view(np.float32), values.view(np.float32))
-    products = np.fft.ifft(spectral[::2] + spectral[1::2]).real[:length]
-    return (squares + squares[::-1]).cumsum()[::-1] - 2 * products, squares.sum() + static
+        if (turn := self.turn[modes]).any():
+            values *= np.exp(1j * np.outer(np.arange(len(run)), turn))
+        return values, mean
+
+    def values(self, run: range, modes: Array) -> Array:
+        """Shaped (frame, mode), without the static image."""
+        return self._centred(run, modes)[0]
+
+    def _lagged_squares(self, run: range, modes: Array) -> tuple[Array, float]:
+        """Σ |x(t + lag) − x(t)|² at every lag, by FFT, and Σ |x|²."""
+        from aiuq_cli.numerics.fftw import pyfftw
+
+        length, size = len(run), pyfftw.next_fast_len(2 * len(run))
+        width = min(max(1, CHUNK_VALUES // size), len(modes))
+        series, spectra = (pyfftw.zeros_aligned((width, size), np.complex64) for _ in range(2))
+        plan = pyfftw.FFTW(series, spectra, axes=(1,), flags=("FFTW_ESTIMATE",))
+        spectral, squares, static = np.zeros(2 * size), np.zeros(length), 0.0
+        for first in range(0, len(modes), width):
+            values, mean = self._centred(run, modes[first : first + width])
+            static += length * np.vdot(mean, mean).real
+            series[: values.shape[1], :length] = values.T
+            plan.execute()
+            parts = spectra[: values.shape[1]].view(np.float32)
+            spectral += np.einsum("mt,mt->t", parts, parts)
+            squares += np.einsum("tm,tm->t", values.view(np.float32), values.view(np.float32))
+        products = np.fft.ifft(spectral[::2] + spectral[1::2]).real[:length]
+        return (squares + squares[::-1]).cumsum()[::-1] - 2 * products, squares.sum() + static
+
+    def structure_function(self, threads: int = 1) -> Structure:
+        """The mean of |x(t + lag) − x(t)|² over each ring, and over pairs of frames that no gap separates."""
+        longest, counts = max(map(len, self.runs)), np.array(list(map(len, self.rings)))
+        sums, power = np.zeros((len(counts), longest)), np.zeros(len(counts))
+
+        def add(ring: int) -> None:
+            for run in self.runs:
+                lagged, total = self._lagged_squares(run, self.rings[ring])
+                sums[ring, : len(lagged)] += lagged
+                power[ring] += total
+
+        for _ in threaded_map(add, range(len(counts)), threads):
+            pass
+        pairs = sum((len(run) - np.arange(longest)).clip(0) for run in self.runs) * counts[:, None]
+        q2 = self.spectrum.grid.q2
+        q = np.sqrt([q2[modes].mean() for modes in self.rings])
+        return Structure(q, counts, np.arange(1, longest), (sums / pairs)[:, 1:], power / pairs[:, 0])
 
 
 def structure_function(spectrum: Spectrum, survey: Survey, threads: int = 1) -> Structure:
-    """The mean of |x(t + lag) − x(t)|² over each ring, and over pairs of frames that no gap separates."""
-    survey.frames.require_even("Classical DDM")
-    grid, velocity, runs = (
-        spectrum.grid,
-        survey.stage.followed_velocity,
-        stretches(survey.frames.usable, differenced=False),
-    )
-    turn, weights = velocity[0] * grid.qx + velocity[1] * grid.qy, (1 / survey.light.gain[:, None]).astype(np.float32)
-    longest = max(map(len, runs))
-    sums, power = np.zeros((len(grid.counts), longest)), np.zeros(len(grid.counts))
+    """Of every ring."""
+    return Series.of(spectrum, survey).structure_function(threads)
 
-    def add(ring: int) -> None:
-        modes = slice(grid.starts[ring], grid.starts[ring + 1])
-        for frames in (slice(run.start, run.stop) for run in runs):
-            lagged, total = _lagged_squares(spectrum.modes[frames, modes], weights[frames], turn[modes])
-            sums[ring, : len(lagged)] += lagged
-            power[ring] += total
 
-    for _ in threaded_map(add, range(len(grid.counts)), threads):
-        pass
-    pairs = sum((len(run) - np.arange(longest)).clip(0) for run in runs) * grid.counts[:, None]
-    q = np.sqrt(grid.ring_mean(grid.q2))
-    return Structure(q, grid.counts, np.arange(1, longest), (sums / pairs)[:, 1:], power / pairs[:, 0])
+def fitted_lags(lags: Array) -> Array:
+    """The places of lags that are even in their logarithm, up to half the video."""
+    wanted = np.geomspace(1, max(lags[-1] // 2, 4), FITTED_LAGS).round()
+    return np.unique(np.searchsorted(lags, wanted).clip(max=len(lags) - 1))
 
 
 @dataclass(frozen=True)
@@ -107,8 +150,7 @@ def fit_each_ring(structure: Structure, rings: slice, model: Model, optimised: b
 
     Unless A and B are `optimised`, B is the level of the highest ring and A comes from the power.
     """
-    wanted = np.geomspace(1, max(structure.lags[-1] // 2, 4), FITTED_LAGS).round()
-    at = np.unique(np.searchsorted(structure.lags, wanted).clip(max=len(structure.lags) - 1))
+    at = fitted_lags(structure.lags)
     lags, q2, count = 1.0 * structure.lags[at], structure.q[rings] ** 2, len(model.parameters)
     measured = np.maximum(structure.values[rings][:, at], 1e-30)
     noise = structure.values[-1, at].mean()

@@ -1,0 +1,69 @@
+"""The two-time correlation, which shows motion that slows down or comes in bursts.
+
+    C(t₁, t₂) = 1 − (mean over modes of |x(t₁) − x(t₂)|² − B) / A
+
+Its mean along a diagonal is the ISF, and its variance along a diagonal is χ(τ), which measures intermittency.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.baselines.classical import RingFits, Series, Structure
+
+MAX_TIMES = 400  # along a side of the map; a longer video is sampled
+LAGS = 40
+PERIODS = 6
+RELAXATIONS = 30  # q is chosen so that the video lasts about this many relaxation times, which the map then shows well
+BAND = 0.15  # rings within this share of that q are averaged
+CLEAR = 2.0  # A over B in a ring that is fit for the map
+
+
+@dataclass(frozen=True)
+class TwoTime:
+    """Times are in frames."""
+
+    q: float
+    frames: Array
+    correlation: Array  # (frames, frames)
+    lags: Array
+    variance: Array  # χ at each lag
+    periods: Array  # the middle of each
+    half_lives: Array  # the lag by which C falls to ½ in each period; NaN if it never does
+
+
+def _half_life(lags: Array, correlation: Array) -> float:
+    lags, falling = np.r_[0, lags], np.fmin.accumulate(np.r_[1, correlation])
+    return float(np.interp(0.5, falling[::-1], lags[::-1], left=np.nan))
+
+
+def _mean(values: Array) -> Array:
+    """Of each row, over what is not NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=1) / np.isfinite(values).sum(axis=1)
+
+
+def two_time(series: Series, structure: Structure, fits: RingFits, rates: Array) -> TwoTime | None:
+    """None if no ring has a rate. It spans jumps in the video, since a burst of motion looks like one."""
+    count, known = len(series.weights), np.isfinite(rates)
+    clear = known & (fits.amplitude > CLEAR * fits.noise)
+    if not len(rings := np.flatnonzero(clear if clear.any() else known)):
+        return None
+    q = structure.q[rings[np.abs(np.log(rates[rings] * count / RELAXATIONS)).argmin()]]
+    rings = rings[np.abs(structure.q[rings] / q - 1) <= BAND]
+    modes = np.concatenate([series.rings[ring] for ring in rings])
+    amplitude, noise = (np.repeat(values[rings], structure.modes[rings]) for values in (fits.amplitude, fits.noise))
+    values = series.values(range(count), modes) / np.sqrt(amplitude * len(modes)).astype(np.float32)
+    top, frames = 1 + np.mean(noise / amplitude), np.arange(0, count, -(-count // MAX_TIMES))
+    products = (values[frames] @ values[frames].conj().T).real
+    correlation = top + 2 * products - products.diagonal() - products.diagonal()[:, None]
+    np.fill_diagonal(correlation, 1)  # a frame shares its noise with itself
+    lags = np.unique(np.geomspace(1, max(count // 2, 2), LAGS).round().astype(int))
+    along = np.full((len(lags), count), np.nan)  # at the middle of each pair of frames
+    for row, lag in zip(along, lags, strict=True):
+        row[lag // 2 :][: count - lag] = top - (np.abs(values[lag:] - values[:-lag]) ** 2).sum(axis=1)
+    parts = np.array_split(np.arange(count), PERIODS)
+    half_lives = np.array([_half_life(lags, _mean(along[:, part])) for part in parts])
+    variance = np.nanvar(along, axis=1)
+    return TwoTime(float(q), frames, correlation, lags, variance, np.array([part.mean() for part in parts]), half_lives)
