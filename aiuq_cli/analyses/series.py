@@ -159,8 +159,9 @@ def run(timeline: Timeline, settings: SeriesSettings, progress: Progress) -> Ser
     }
     inputs = [row.get("input", {"path": row["path"]}) for row in rows]
     unit = timeline.given_unit or "s"
-    times = None if settings.window else [f"{point.time / TIMES_S[unit]:.15g}{unit}" for point in points]
-    recorded = settings.record(*RECORDED, Series) | {"sheet": None, "times": times}
+    recorded = settings.record(*RECORDED, Series) | {"sheet": None}
+    if not settings.window:
+        recorded["times"] = [f"{point.time / TIMES_S[unit]:.15g}{unit}" for point in points]
     return SeriesResult.of(
         stamped("series", plain(body), [max(inputs, key=len)] if settings.window else inputs, recorded)
     )

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aiuq_cli.analyses.registry import analyse
 from aiuq_cli.settings.base import Settings
-from aiuq_cli.settings.config import Entries, configs_in, settle
+from aiuq_cli.settings.config import Entries, configs_in, names_a_file, settle
 from aiuq_cli.settings.folders import entries_for
 from aiuq_cli.settings.keys import ANALYSIS_KEYS
 from aiuq_cli.settings.schema import Output
@@ -87,11 +87,20 @@ class Request[Schema: Settings]:
         return self._run("joint", parts, *parts[0])
 
     def run_series(self: Request[Any], videos: Sequence[Any]) -> Result:
+        """Here `times` lists the time of each video, unless it names a table of the frames' times."""
         from aiuq_cli.batch.timeline import timeline
 
-        settings = self.settings_of(videos[0]) if len(videos) == 1 else self.settings
-        points = timeline(videos, settings, self.entries, self.settings_of, self.members)
-        return self._run("series", points, settings.sheet or videos[0], settings)
+        times, request = self.entries.get("times"), self
+        if times and (isinstance(times.value, Path) or names_a_file("times", times.value)):
+            times = None
+        elif times:
+            config, options = (
+                {key: part[key] for key in part if key != "times"} for part in (self.config, self.options)
+            )
+            request = replace(self, config=config, options=options)
+        settings = request.settings_of(videos[0]) if len(videos) == 1 else request.settings
+        points = timeline(videos, settings, times, request.settings_of, self.members)
+        return request._run("series", points, settings.sheet or videos[0], settings)
 
     def run_groups(self, results: Path) -> Result:
         """`results` is a table, or a batch's folder or its summary.json."""

@@ -1,7 +1,8 @@
 """The two-time correlation, which shows motion that slows down or comes in bursts.
 
-    C(t₁, t₂) = 1 − (mean over modes of |x(t₁) − x(t₂)|² − B) / A
+    C(t₁, t₂) = Re ⟨x(t₁) x*(t₂)⟩ / √(P(t₁) P(t₂)),   P(t) = ⟨|x(t)|²⟩ − B / 2
 
+⟨ ⟩ is the mean over the modes near one q, and x is a mode less its mean over time.
 Its mean along a diagonal is the ISF, and its variance along a diagonal is χ(τ), which measures intermittency.
 """
 
@@ -17,6 +18,7 @@ LAGS = 40
 PERIODS = 6
 RELAXATIONS = 30  # q is chosen so that the video lasts about this many relaxation times, which the map then shows well
 BAND = 0.15  # rings within this share of that q are averaged
+FAINT = 0.05  # the least power that a frame is taken to have, as a share of the mean; a blank one has none
 CLEAR = 2.0  # A over B in a ring that is fit for the map
 
 
@@ -55,14 +57,16 @@ def two_time(series: Series, structure: Structure, fits: RingFits, rates: Array)
     modes = np.concatenate([series.rings[ring] for ring in rings])
     amplitude, noise = (np.repeat(values[rings], structure.modes[rings]) for values in (fits.amplitude, fits.noise))
     values = series.values(range(count), modes) / np.sqrt(amplitude * len(modes)).astype(np.float32)
-    top, frames = 1 + np.mean(noise / amplitude), np.arange(0, count, -(-count // MAX_TIMES))
-    products = (values[frames] @ values[frames].conj().T).real
-    correlation = top + 2 * products - products.diagonal() - products.diagonal()[:, None]
+    power = (np.abs(values) ** 2).sum(axis=1)
+    signal = np.maximum(power - np.mean(noise / amplitude) / 2, FAINT * power.mean())
+    frames = np.arange(0, count, -(-count // MAX_TIMES))
+    correlation = (values[frames] @ values[frames].conj().T).real / np.sqrt(np.outer(signal[frames], signal[frames]))
     np.fill_diagonal(correlation, 1)  # a frame shares its noise with itself
     lags = np.unique(np.geomspace(1, max(count // 2, 2), LAGS).round().astype(int))
     along = np.full((len(lags), count), np.nan)  # at the middle of each pair of frames
     for row, lag in zip(along, lags, strict=True):
-        row[lag // 2 :][: count - lag] = top - (np.abs(values[lag:] - values[:-lag]) ** 2).sum(axis=1)
+        products = np.vecdot(values[lag:], values[:-lag]).real
+        row[lag // 2 :][: count - lag] = products / np.sqrt(signal[lag:] * signal[:-lag])
     parts = np.array_split(np.arange(count), PERIODS)
     half_lives = np.array([_half_life(lags, _mean(along[:, part])) for part in parts])
     variance = np.nanvar(along, axis=1)
