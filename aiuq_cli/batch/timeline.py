@@ -8,8 +8,8 @@ from typing import Annotated
 from aiuq_cli.analyses.series import Point, Timeline, windows
 from aiuq_cli.batch.sheet import read_sheet
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.settings.config import Entries, Entry, settle
 from aiuq_cli.settings.base import Settings
+from aiuq_cli.settings.config import Entries, Entry, settle
 from aiuq_cli.settings.fields import LISTED, Duration, listed
 from aiuq_cli.settings.many import SeriesSettings
 from aiuq_cli.settings.units import TIMES_S, split_quantity, unit_factor

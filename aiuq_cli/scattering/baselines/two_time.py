@@ -4,6 +4,7 @@
 
 ⟨ ⟩ is the mean over the modes near one q, and x is a mode less its mean over time.
 Its mean along a diagonal is the ISF, and its variance along a diagonal is χ(τ), which measures intermittency.
+χ is taken as the covariance between two halves of the modes, so that the noise of a finite sample of them drops out.
 """
 
 from dataclasses import dataclass
@@ -46,6 +47,20 @@ def _mean(values: Array) -> Array:
         return np.nansum(values, axis=1) / np.isfinite(values).sum(axis=1)
 
 
+def _normalised(values: Array, noise: Array) -> Array:
+    """x / √P, for values shaped (frame, mode) and each mode's B."""
+    power = (np.abs(values) ** 2).sum(axis=1, keepdims=True)
+    return values / np.sqrt(np.maximum(power - float(noise.sum()) / 2, FAINT * power.mean()))
+
+
+def _diagonals(values: Array, lags: Array) -> Array:
+    """C shaped (lag, frame), at the middle of each pair of frames, and NaN near the ends."""
+    along = np.full((len(lags), len(values)), np.nan)
+    for row, lag in zip(along, lags, strict=True):
+        row[lag // 2 :][: len(values) - lag] = np.vecdot(values[lag:], values[:-lag]).real
+    return along
+
+
 def two_time(series: Series, structure: Structure, fits: RingFits, rates: Array) -> TwoTime | None:
     """None if no ring has a rate. It spans jumps in the video, since a burst of motion looks like one."""
     count, known = len(series.weights), np.isfinite(rates)
@@ -56,18 +71,14 @@ def two_time(series: Series, structure: Structure, fits: RingFits, rates: Array)
     rings = rings[np.abs(structure.q[rings] / q - 1) <= BAND]
     modes = np.concatenate([series.rings[ring] for ring in rings])
     amplitude, noise = (np.repeat(values[rings], structure.modes[rings]) for values in (fits.amplitude, fits.noise))
-    values = series.values(range(count), modes) / np.sqrt(amplitude * len(modes)).astype(np.float32)
-    power = (np.abs(values) ** 2).sum(axis=1)
-    signal = np.maximum(power - np.mean(noise / amplitude) / 2, FAINT * power.mean())
-    frames = np.arange(0, count, -(-count // MAX_TIMES))
-    correlation = (values[frames] @ values[frames].conj().T).real / np.sqrt(np.outer(signal[frames], signal[frames]))
+    values = series.values(range(count), modes) / np.sqrt(amplitude).astype(np.float32)
+    frames, whole = np.arange(0, count, -(-count // MAX_TIMES)), _normalised(values, noise / amplitude)
+    correlation = (whole[frames] @ whole[frames].conj().T).real
     np.fill_diagonal(correlation, 1)  # a frame shares its noise with itself
     lags = np.unique(np.geomspace(1, max(count // 2, 2), LAGS).round().astype(int))
-    along = np.full((len(lags), count), np.nan)  # at the middle of each pair of frames
-    for row, lag in zip(along, lags, strict=True):
-        products = np.vecdot(values[lag:], values[:-lag]).real
-        row[lag // 2 :][: count - lag] = products / np.sqrt(signal[lag:] * signal[:-lag])
-    parts = np.array_split(np.arange(count), PERIODS)
+    along, parts = _diagonals(whole, lags), np.array_split(np.arange(count), PERIODS)
     half_lives = np.array([_half_life(lags, _mean(along[:, part])) for part in parts])
-    variance = np.nanvar(along, axis=1)
+    halves = np.array_split(np.argsort(np.abs(series.spectrum.grid.direction[modes])), 2)
+    first, second = (_diagonals(_normalised(values[:, half], (noise / amplitude)[half]), lags) for half in halves)
+    variance = _mean(first * second) - _mean(first) * _mean(second)
     return TwoTime(float(q), frames, correlation, lags, variance, np.array([part.mean() for part in parts]), half_lives)
