@@ -63,10 +63,17 @@ class DenseGaussian:
         flat = white.reshape(*white.shape[:-2], -1)
         return self._series[..., None, None] / 2 * (flat @ flat.mT)
 
+    def _by_time(self, directions: Array, white: Array) -> Array:
+        length = self._whitener.shape[-1]
+        return np.vecdot(self.whitened(directions), (np.tri(length) - np.eye(length) / 2) * white)
+
     def innovation_scores(self, directions: Array) -> Array:
         """The score of each time's one-step predictive density, shaped (direction, ..., time)."""
-        length = self._whitener.shape[-1]
-        return np.vecdot(self.whitened(directions), (np.tri(length) - np.eye(length) / 2) * self._excess)
+        return self._by_time(directions, self._excess)
+
+    def innovation_information(self, directions: Array, other: Array) -> Array:
+        """Each time's share of the information between the directions and one other, in the same shape."""
+        return self._by_time(directions, self._series[..., None, None] * self.whitened(other))
 
     def squared_innovations(self) -> Array:
         """The summed squared error of predicting each value from those before it."""

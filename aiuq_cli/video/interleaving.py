@@ -19,6 +19,7 @@ def _texture(frame: Array) -> Array:
     patch = np.nan_to_num(frame[top : top + PATCH_SIDE, left : left + PATCH_SIDE].astype(float), posinf=0, neginf=0)
     summed = patch[:-1:2, :-1:2] + patch[1::2, :-1:2] + patch[:-1:2, 1::2] + patch[1::2, 1::2]
     slopes = (summed[3:] - summed[:-3]).ravel()
+    slopes /= np.abs(slopes).max() or 1  # or the norm could overflow
     return slopes / (np.linalg.norm(slopes) or 1)
 
 

@@ -1,6 +1,6 @@
 """The one likelihood: a sum over rings and time segments of Gaussian blocks, Toeplitz for even frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -117,7 +117,8 @@ class Likelihood:
                 for found in part.gaussians(curves, self._lags[:-1], self.rings.series):
                     yield part, *found
 
-    def _jacobian(self, x: Array) -> Array:
+    def jacobian(self, x: Array) -> Array:
+        """Of the coordinates by x, shaped (ring, coordinate, entry of x)."""
         layout, basis = self.layout, self.noise_term.basis
         jacobian = np.zeros((len(self.rings), len(self.coordinates), len(x)))
         by_noise, by_amplitude = (jacobian[:, self.coordinates.index(name)] for name in (NOISE, AMPLITUDE))
@@ -132,7 +133,7 @@ class Likelihood:
 
     @np.errstate(all="ignore")  # a formula that overflows ends as LinAlgError, and the step is refused
     def __call__(self, x: Array) -> RingPoint:
-        jacobian = self._jacobian(x)
+        jacobian = self.jacobian(x)
         value, gradient = 0.0, np.zeros(jacobian.shape[:2])
         information = np.zeros((*gradient.shape, jacobian.shape[1]))
         parts = zip(self.rings.segments, self.rings.folded, self._covariances(x), strict=True)
@@ -178,11 +179,22 @@ class Likelihood:
                 batch = batch[ends - 1]
             membership = batch == np.arange(len(scores))[:, None]
             scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)
+        return scores + self._by_batch(x, DenseGaussian.innovation_scores)
+
+    def batch_responses(self, x: Array) -> Array:
+        """How the score of each batch of uneven frames would rise with log A, were A to change in that batch alone."""
+        own = self.coordinates.index(AMPLITUDE)
+        return self._by_batch(x, lambda dense, directions: dense.innovation_information(directions, directions[own]))
+
+    def _by_batch(self, x: Array, shares_of: Callable[[DenseGaussian, Array], Array]) -> Array:
+        """Sums over uneven frames, shaped (batch, ring, coordinate), of shares (coordinate, ring, block, time)."""
+        frames = self.rings.frames
+        sums = np.zeros((min(BATCHES, len(frames)), len(self.rings), len(self.coordinates)))
         for uneven, blocks, dense, directions in self._dense(x):
-            batch = np.searchsorted(frames, uneven.frames[blocks].ravel()) * len(scores) // len(frames)
-            shares = dense.innovation_scores(directions).reshape(*directions.shape[:2], -1)
-            scores += uneven.sign * (shares @ (batch[:, None] == np.arange(len(scores)))).T
-        return scores
+            batch = np.searchsorted(frames, uneven.frames[blocks].ravel()) * len(sums) // len(frames)
+            shares = shares_of(dense, directions).reshape(*directions.shape[:2], -1)
+            sums += uneven.sign * (shares @ (batch[:, None] == np.arange(len(sums)))).T
+        return sums
 
     def squared_innovations(self, x: Array) -> Array:
         """For each ring, the summed squared error of predicting each value from those before it in its segment."""

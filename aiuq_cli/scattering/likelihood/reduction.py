@@ -55,6 +55,15 @@ def _ceiling(spectrum: Spectrum, found: Survey, grid: Grid, order: Array) -> Arr
     return 2 * grid.ring_mean(power[order]) * np.exp(CEILING_MARGIN / np.sqrt(grid.counts))
 
 
+def _ring_modes(spectrum: Spectrum, found: Survey, ring: int, places: Array, q: Array) -> Array:
+    """The modes at these places of one ring, shaped (frame, mode), as a steady light would show them."""
+    if ring < len(found.lone.amplitude):
+        return found.lone.modes(places, q)
+    whole_ring = (np.diff(places) == 1).all()  # which needs no copy
+    modes = spectrum.modes[:, places[0] : places[-1] + 1] if whole_ring else spectrum.modes.take(places, axis=1)
+    return modes * (1 / found.light.gain[:, None]).astype(np.float32) if (found.light.gain != 1).any() else modes
+
+
 def _weights(geometry: Geometry, weighted: bool) -> Array:
     return (WEIGHTED_FROM / geometry.q).clip(1) if weighted else np.ones(len(geometry.q))
 
@@ -68,13 +77,13 @@ def _reduce_uneven(
     runs, geometry = stretches(found.frames.usable, False), Geometry.of(grid, ring_numbers, spectrum.spread)
     segments = empty_segments(runs, times, segment, differenced, len(grid.counts), bool(velocity.any()))
     frames, weights = np.concatenate(stretches(found.frames.usable, differenced)), _weights(geometry, weighted)
-    turn, dimming = velocity @ [grid.qx, grid.qy], (1 / found.light.gain[:, None]).astype(np.float32)
+    q = np.array([grid.qx, grid.qy])
 
     def reduce(ring: int) -> float:
         span = slice(grid.starts[ring], grid.starts[ring + 1])
-        modes = spectrum.modes.take(order[span], axis=1) * dimming
+        modes = _ring_modes(spectrum, found, ring_numbers[ring], order[span], q[:, span])
         for part in segments:
-            part.add(ring, modes, turn[span], weights[ring])
+            part.add(ring, modes, velocity @ q[:, span], weights[ring])
         return float(power_of(modes[frames] - modes[frames - 1] * differenced).mean(dtype=float))
 
     power, lags = np.array(list(threaded_map(reduce, range(len(grid.counts)), threads))), evaluated_lags(segments)
@@ -132,11 +141,7 @@ def reduce_rings(
     def reduce(ring: int) -> None:
         span = slice(grid.starts[ring], grid.starts[ring + 1])
         phase = turn[span] if velocity.any() else None
-        modes = spectrum.modes[:, span] if sectors == 1 else spectrum.modes.take(order[span], axis=1)
-        if (found.light.gain != 1).any():
-            modes = modes * (1 / found.light.gain[:, None]).astype(np.float32)
-        if ring_numbers[ring] < len(found.lone.amplitude):
-            modes = found.lone.modes(order[span], q[:, span])
+        modes = _ring_modes(spectrum, found, ring_numbers[ring], order[span], q[:, span])
         if stage.unsteady:
             modes = stage.followed(modes, q[:, span], np.flatnonzero(found.frames.usable) if differenced else None)
         pyramids = [[_series(modes, s, phase, differenced)] for s in runs]

@@ -16,6 +16,7 @@ NEIGHBOURS = 5  # on each side, with which a step is compared
 MIN_JUMP = 1.5  # times the usual power of a step; one lost frame gives up to 2
 MIN_STILL = 10.0  # times less than the usual power; a codec's repeat is not exact
 MAX_UNLIKE = 1.3  # the ratio of the lengths of uneven steps up to which they are compared
+MAX_NOISIER = 1.15  # a lost frame leaves the noise as it is, and a codec's key frame renews it
 MIN_RUNS = 6  # of three steps in a row
 
 
@@ -66,10 +67,13 @@ def _outliers_among_like(step_power: Array, usable: Array, lengths: Array) -> tu
     return small, large
 
 
-def _lost_frames(modes: Array, grid: Grid, usable: Array) -> Array:
+def _lost_frames(modes: Array, grid: Grid, usable: Array, noise_modes: Array | None) -> Array:
     """Steps that span two intervals. One alone is hard to tell from chance, but together they form a second kind."""
     (sizes, growth, shifted), lost = step_sizes(modes, grid, usable), np.zeros_like(usable)
     lost[usable] = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth, shifted)
+    if lost.any() and noise_modes is not None:
+        noise = power_of(np.diff(noise_modes, axis=0)).mean(axis=1)
+        lost &= noise[lost].mean() <= MAX_NOISIER * noise[usable & ~lost].mean()
     return lost
 
 
@@ -84,7 +88,9 @@ def _require_enough(usable: Array, repeated: int) -> None:
     )
 
 
-def find_frames(modes: Array, grid: Grid, breaks: Array, times: Array | None = None) -> Frames:
+def find_frames(
+    modes: Array, grid: Grid, breaks: Array, times: Array | None = None, noise_modes: Array | None = None
+) -> Frames:
     """From a sample of modes shaped (frame, mode), the steps at which the stamps show gaps, and any uneven times."""
     power = power_of(modes).sum(axis=1)
     blank = power <= 1e-8 * power.max()
@@ -102,7 +108,7 @@ def find_frames(modes: Array, grid: Grid, breaks: Array, times: Array | None = N
     usable &= ~(still | jumps | np.r_[False, still[:-1]])  # the step after a repeat may span two intervals
     _require_enough(usable, int(still.sum()))
     if times is None:
-        jumps |= _lost_frames(modes, grid, usable)
+        jumps |= _lost_frames(modes, grid, usable, noise_modes)
     else:
         sizes, growth, _ = step_sizes(modes, grid, usable)
         require_true_stamps(sizes, growth, np.diff(times)[usable])
