@@ -36,9 +36,6 @@ class BatchOptions(BatchGrouping, BatchSettings, FitSettings):
 
 class Series(Sheet):
     window: Annotated[int, Field(ge=12)] | None = option(None, "FRAMES", "Cut one video into windows of this length.")
-    times: Annotated[tuple[f.Duration, ...], f.LISTED] | None = option(
-        None, "T1,T2,...", "Each video's time, such as 0min,10min."
-    )
     gel: Annotated[str, f.one_of(("none", "logistic", "superposition", "both"))] = option(
         "none", "METHOD", "Find the gel point: logistic, superposition or both."
     )
@@ -46,3 +43,7 @@ class Series(Sheet):
 
 class SeriesSettings(FitSettings, Series):
     """The settings of `aiuq series`."""
+
+    times: f.Location | None = option(
+        None, "T1,T2,...|FILE", "Each video's time, such as 0min,10min; or a table with the time of each frame."
+    )

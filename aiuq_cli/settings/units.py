@@ -91,7 +91,7 @@ class Dimension:
     limits: tuple[float, float]  # in `unit`; a value outside them is a slip
 
     def parse(self, text: object) -> float:
-        number, unit = split_quantity(str(text))
+        number, unit = split_quantity(re.sub(r"(?<=\d)\s(?=\d{3}(?!\d))", "", str(text)))  # as in 1 500 nm
         value = 0.0 if number == self.limits[0] == 0 and not unit else self.convert(number, unit)
         if value is None:
             raise ValueError(f"{text!r} needs a unit, as in {self.examples}.")

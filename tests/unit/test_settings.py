@@ -10,6 +10,7 @@ from aiuq_cli.settings.schema import RECORDED, FitSettings
 SPELLINGS = {
     ("pixel_size", 0.1): ["0.1um", "0.1 µm", "0.1 μm", "100nm", "100 NM", "0,1 microns", "1e-7 m", "0.1 um/px", ".1um"],
     ("frame_interval", 0.02): ["20 ms", "50fps", "50 Hz", "1/50 s", "0.02sec", "20 milliseconds", "20000us"],
+    ("exposure", 1.5): ["1 500 ms", "1\xa0500ms"],
     ("exposure", 0): ["0", "0 ms"],
     ("level", 0.9): ["0.9", "90", "90%", "0,9"],
     ("model", "ou_fbm"): ["OU_FBM", "ou-fbm"],
