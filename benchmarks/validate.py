@@ -13,7 +13,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 import aiuq_cli as aiuq
-from aiuq_cli.analyses.series import Point, run_series
+from aiuq_cli.analyses.series import Point, Timeline
+from aiuq_cli.analyses.series import run as run_series
 from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.kernels import matern
@@ -22,6 +23,7 @@ from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.camera import Simulation
 from aiuq_cli.simulation.truth import Truth
 
+import edits
 from markdown_rows import heading, show
 
 UNITS = {"pixel_size": "1um", "frame_interval": "1s", "threads": 1}
@@ -81,6 +83,40 @@ STAGES = {
     "30 % stuck, drift 0.02": (STUCK, BUSY | {"drift_y": 0.02}, {"model": "bm"}),
     "30 % stuck, drift 0.3": (STUCK, BUSY | {"drift_y": 0.3}, {"model": "bm"}),
 }
+BULK = SMALL | {"open_edges": True, "particles": 130, "spot_size": 0.8, "shot_noise": True, "brightness": 2000}
+
+
+def microscope(na, pixel, depth, stated=True, **more):
+    """Particles that step by about 1.2 px a frame. The fit is told of the objective if it is `stated`."""
+    optics, scale = {"na": na, "contrast": more.pop("contrast", "widefield")}, {"pixel_size": f"{pixel}um"}
+    process = "fbm", {"sigma2": 1.5 * pixel**2, "alpha": 0.9}
+    return process, BULK | optics | scale | {"depth": f"{depth}um"} | more, scale | (optics if stated else {})
+
+
+OPTICS = {
+    "wide field, NA 0.5": microscope(0.5, 0.3, 20),
+    "wide field, NA 1.1": microscope(1.1, 0.11, 7),
+    "wide field, NA 1.1, not stated": microscope(1.1, 0.11, 7, stated=False),
+    "membrane, NA 1.1": microscope(1.1, 0.11, 0, particles=40),
+    "bright field, NA 0.8": microscope(0.8, 0.16, 10, contrast="brightfield", condenser_na=0.35, brightness=150),
+    "phase contrast, NA 0.6": microscope(0.6, 0.2, 12, contrast="phase", condenser_na=0.35, brightness=150),
+    "confocal, NA 1.1": microscope(1.1, 0.11, 4, contrast="confocal", particles=300),
+    "confocal, NA 1.1, not stated": microscope(1.1, 0.11, 4, stated=False, contrast="confocal", particles=300),
+    "membrane, focus drifts 0.3 um": microscope(1.1, 0.11, 0, particles=40, focus_drift="0.3um"),
+}
+CAMERAS = {
+    "blinking": (FBM, LAB | {"blinking": 8, "particles": 80}, {}),
+    "recursive average, 0.6": (FBM, LAB | {"frame_memory": 0.6}, {}),
+    "running mean of 4": (FBM, LAB | {"running_mean": 4}, {}),
+    "rolling bands": (FBM, LAB | {"bands": 0.1}, {}),
+    "row noise": (FBM, LAB | {"row_noise": 4.5}, {}),
+    "saturation": (FBM, LAB | {"saturation": 280}, {}),
+    "interlacing": (FBM, LAB | {"frames": 400, "frame_interval": "0.5s", "edit": "interlaced"}, {}),
+    "slow, less its mean image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_mean"}, {}),
+    "slow, less its median image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_median"}, {}),
+    "H.264": (("fbm", {"sigma2": 0.4, "alpha": 0.9}), LAB | {"edit": "compressed"}, {}),
+    "one trapped bead": (("ou", {"plateau": 3.0, "tau": 4.0}), SMALL | {"particles": 1, "spot_size": 5}, {}),
+}
 NO_BACKGROUND = {"stuck": 0, "uneven_light": 0}
 AXES = {"sigma2_major": 2.0, "sigma2_minor": 0.5, "angle": 30.0}
 TRANSPORT = {
@@ -107,7 +143,9 @@ DYNAMICS = {
 
 
 def simulated(process, scene, seed):
-    return aiuq.simulate(*process, seed=seed, threads=1, **scene).video
+    scene = dict(scene)
+    edit = getattr(edits, scene.pop("edit", "unchanged"))
+    return edit(aiuq.simulate(*process, seed=seed, threads=1, **scene).video)
 
 
 def true_msd(process, lags):
@@ -123,7 +161,8 @@ def relative(entry, truth):
 
 
 def covers(errors):
-    return np.mean((errors[..., 1] <= 0) & (errors[..., 2] >= 0))
+    """An open bound covers nothing."""
+    return np.mean((errors[..., 1] <= 0) & (errors[..., 2] >= 0) & np.isfinite(errors[..., 1:]).all(axis=-1))
 
 
 def fitted_process(case):
@@ -138,7 +177,7 @@ def fit_errors(case, seed):
     process, scene, options = case
     video, process = simulated(process, scene, seed), fitted_process(case)
     try:
-        result = aiuq.fit(video, **UNITS, **options | {"model": process[0]})
+        result = aiuq.fit(video, **UNITS | options | {"model": process[0]})
     except aiuq.FitError:
         return np.full((len(process[1]), 3), np.nan), np.nan
     band = np.nan
@@ -268,7 +307,7 @@ def gel_errors(method, seed):
         else:
             truth = Truth(Model("gel", "", (), gelling_msd), {}, {"distance": minute / gel - 1}, 0j, 0)
         points.append(Point(minute, np.array(list(Simulation.of(scene, truth).frames())), settings))
-    found = run_series(points, "min", settings, lambda *_: None)["gel"].get(method)
+    found = run_series(Timeline(points, "min"), settings, lambda *_: None)["gel"].get(method)
     return [found[end] - gel for end in ("estimate", "lower", "upper")] if found else [np.nan] * 3
 
 
@@ -331,6 +370,8 @@ def sources(run):
 STUDIES = {  # with the usual number of seeds
     "recordings": (partial(coverage, RECORDINGS), 60),
     "shutters": (partial(coverage, SHUTTERS), 30),
+    "optics": (partial(coverage, OPTICS), 20),
+    "cameras": (partial(coverage, CAMERAS), 20),
     "stages": (partial(coverage, STAGES), 40),
     "dynamics": (partial(coverage, DYNAMICS), 20),
     "transport": (partial(coverage, TRANSPORT), 100),

@@ -1,10 +1,11 @@
 """The settings of `aiuq simulate`."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from aiuq_cli.models.catalogue import MODELS
+from aiuq_cli.models.optics import CONTRASTS
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.estimation import Anisotropy
@@ -49,5 +50,33 @@ class Scene(Settings):
     bleaching: Annotated[f.Amount, Field(lt=1)] = option(
         0.0, "SHARE", "The part of the signal that is lost by the end."
     )
+    na: Annotated[f.Number, Field(ge=0.05, le=1.7)] | None = option(
+        None, "NUMBER", "Image the particles through an objective of this aperture."
+    )
+    wavelength: f.Length = option("520nm", "LENGTH", "Of the light.")
+    contrast: Annotated[str, f.one_of(CONTRASTS)] = option("widefield", "MODE", f"One of {', '.join(CONTRASTS)}.")
+    condenser_na: Annotated[f.Number, Field(gt=0)] = option(0.3, "NUMBER", "The aperture of transmitted light.")
+    depth: f.LengthError = option("0um", "LENGTH", "Of the sample, through which particles move; it needs --na.")
+    focus_drift: f.LengthError = option("0um", "LENGTH", "How far the focus moves during the video; it needs --na.")
+    blinking: Annotated[f.Number, Field(gt=0)] | None = option(
+        None, "FRAMES", "Particles are dark half of the time, with this correlation time."
+    )
+    bands: Share = option(0.0, "SHARE", "The depth of bands that roll through the image, as a pulsed lamp draws them.")
+    row_noise: f.Amount = option(0.0, "COUNTS", "The standard deviation of a noise that each row shares.")
+    saturation: Annotated[int, Field(ge=1, le=65535)] = option(65535, "COUNTS", "The most that a pixel holds.")
+    frame_memory: Annotated[f.Amount, Field(lt=1)] = option(
+        0.0, "SHARE", "Each stored frame keeps this share of the one before."
+    )
+    running_mean: Annotated[int, Field(ge=1, le=100)] = option(
+        1, "FRAMES", "Each stored frame is the mean of this many."
+    )
     seed: f.Index = option(0, "N", "The same seed gives the same video.")
     threads: f.Count | None = option(None, "N", "Threads to use (default: all that this job may use).")
+
+    @model_validator(mode="after")
+    def _depth_needs_a_lens(self) -> Self:
+        if (self.depth or self.focus_drift or self.contrast != "widefield") and not self.na:
+            raise ValueError("--depth, --focus-drift and --contrast need the objective's aperture. Give --na.")
+        if self.contrast == "brightfield" and not self.depth:
+            raise ValueError("A phase object cannot be seen in the focus of a bright field. Give --depth.")
+        return self

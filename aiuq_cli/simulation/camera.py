@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,10 +11,15 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.motion import Paths, make_paths
+from aiuq_cli.simulation.processing import stored
 from aiuq_cli.simulation.schedule import scheduled
 from aiuq_cli.simulation.truth import Truth, truth_of
 from aiuq_cli.support.machine import available_cores
 
+if TYPE_CHECKING:
+    from aiuq_cli.simulation.lens import Lens
+
+BAND_HEIGHT, BAND_PERIOD = 37.0, 5.7  # pixels and frames
 BACKGROUND = 100.0
 REACH = 5.5  # standard deviations, past which a spot is dark
 STRIP = 64  # rows that are drawn at once, from the spots that reach them
@@ -49,6 +56,7 @@ class Simulation:
     background: Array
     sizes: Array  # of each moving particle's image
     stuck: tuple[Array, Array, Array]  # their places, sizes and peaks; in the background unless they shake
+    lens: Lens | None
 
     @classmethod
     def of(cls, scene: Scene, truth: Truth | None = None) -> Simulation:
@@ -65,14 +73,19 @@ class Simulation:
         spots = stuck, sizes[: scene.stuck], np.full(scene.stuck, scene.brightness)
         if not (scene.vibration or scene.jitter):
             draw_spots(background, *spots)
-        return cls(scene, truth, paths, background, sizes[scene.stuck :], spots)
+        lens = None
+        if scene.na:
+            from aiuq_cli.simulation.lens import Lens  # scipy is slow to import
+
+            lens = Lens.of(scene, shape)
+        return cls(scene, truth, paths, background, sizes[scene.stuck :], spots, lens)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.scene.frames, *self.background.shape
 
-    def frame(self, index: int) -> Array:
-        """Each frame has a generator of its own, so the video does not depend on the number of threads."""
+    def exposed(self, index: int) -> Array:
+        """The counts of a frame. Each has a generator of its own, so that threads do not change the video."""
         scene, where, rng = self.scene, self.paths.in_view(index), np.random.default_rng([self.scene.seed, 1, index])
         peak = scene.brightness * (1 - scene.bleaching) ** (index / (scene.frames - 1)) / len(where)
         peaks = np.full(where.shape, peak) if self.paths.focus is None else peak * self.paths.focus[index]
@@ -82,21 +95,36 @@ class Simulation:
             shift += complex(*rng.normal(0, scene.jitter, 2))
         if scene.vibration or scene.jitter:
             draw_spots(light, self.stuck[0] + shift, *self.stuck[1:])
-        draw_spots(light, where.ravel() + shift, np.tile(self.sizes, len(where)), peaks.ravel())
+        self._draw(light, index, where.ravel() + shift, np.tile(self.sizes, len(where)), peaks.ravel())
+        if scene.bands:
+            phase = np.arange(len(light))[:, None] / BAND_HEIGHT - index / BAND_PERIOD
+            light *= 1 + scene.bands * np.sin(2 * np.pi * phase)
         if scene.flicker:
             light *= np.float32(1 + scene.flicker * rng.normal())
         counts = rng.standard_normal(light.shape, np.float32)
         counts *= np.float32(scene.noise)
         counts += rng.poisson(light.clip(0, 1e9)) if scene.shot_noise else light
-        return np.rint(counts, out=counts).clip(0, 65535, out=counts).astype(np.uint16)
+        if scene.row_noise:
+            counts += rng.normal(0, scene.row_noise, (len(counts), 1))
+        return counts.clip(0, scene.saturation, out=counts)
+
+    def _draw(self, light: Array, index: int, where: Array, sizes: Array, peaks: Array) -> None:
+        """A particle is a Gaussian spot, which a lens then blurs according to its height."""
+        if not self.lens or self.paths.heights is None:
+            draw_spots(light, where, sizes, peaks)
+            return
+
+        def draw(canvas: Array, weights: Array) -> None:
+            draw_spots(canvas, where + (len(canvas) - len(light)) / 2 * (1 + 1j), sizes, peaks * weights)
+
+        focus = self.scene.focus_drift / self.scene.pixel_size * index / (self.scene.frames - 1)
+        light += self.lens.image(draw, self.paths.heights[index].ravel() - focus, light.shape)
 
     def frames(self) -> Iterator[Array]:
         batch = max(1, 2**19 // self.background.size)
 
         def several(first: int) -> list[Array]:
-            return [self.frame(index) for index in range(first, min(first + batch, self.scene.frames))]
+            return [self.exposed(index) for index in range(first, min(first + batch, self.scene.frames))]
 
-        for frames in threaded_map(
-            several, range(0, self.scene.frames, batch), self.scene.threads or available_cores()
-        ):
-            yield from frames
+        batches = threaded_map(several, range(0, self.scene.frames, batch), self.scene.threads or available_cores())
+        return stored(chain.from_iterable(batches), self.scene)

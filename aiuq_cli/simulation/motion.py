@@ -27,6 +27,7 @@ class Paths:
     positions: Array  # not wrapped
     focus: Array | None  # the share of its brightness that a particle shows
     box: tuple[complex, complex] | None  # the corner and size of the periodic sample, if the edges are open
+    heights: Array | None = None  # above the middle of the sample
 
     def in_view(self, frame: int) -> Array:
         if self.box is None:
@@ -120,4 +121,15 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
     if scene.wander:
         moves += along(lambda t: scene.wander**2 * t, 2) @ [[1], [1j]]
     box = (-MARGIN * frame, (1 + 2 * MARGIN) * frame) if scene.open_edges else None
-    return Paths(moves.reshape(layout), focus, box)
+    heights = np.zeros(layout) if scene.na else None
+    if depth := scene.depth / scene.pixel_size:  # between two walls that reflect
+        steps = (
+            np.sqrt(traits["sigma2"] / 2) * along(lambda t: t) if traits else along(lambda t: model.msd(t, values) / 2)
+        )
+        heights = (np.abs((rng.uniform(0, 2 * depth, count) + steps) % (2 * depth) - depth) - depth / 2).reshape(layout)
+    if scene.blinking:
+        flips = (
+            rng.random((len(times), count)) < -np.expm1(-np.diff(times, axis=0, prepend=-np.inf) / scene.blinking) / 2
+        )
+        focus = (flips.cumsum(axis=0) % 2).reshape(layout) * (1 if focus is None else focus)
+    return Paths(moves.reshape(layout), focus, box, heights)
