@@ -1,8 +1,8 @@
 """The estimate when the exposure is unknown.
 
 Blur trades off against the shape of the MSD, so the plain maximum is several times noisier than it need be when
-there is no blur. The estimate is therefore the fit at the posterior mean of the blur. The prior is that half of all
-videos have none, and that the rest have any up to its limit alike. The intervals do not use this prior.
+there is no blur. The estimate is therefore the fit at the posterior mean of the blur. The prior gives odds of three
+to one that there is none, and otherwise any up to its limit alike. The intervals do not use this prior.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from aiuq_cli.numerics.scoring import maximise
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 
+ODDS_OF_NONE = 3.0  # so that blur becomes the likelier at about two standard errors, as in a test at 5 %
 SURE = 6.0  # standard errors from zero, past which the prior changes nothing
 
 
@@ -20,7 +21,7 @@ def mean_blur(fitted: float, error: float, most: float) -> float:
     """For a normal likelihood, under the prior above."""
     blurs = (np.arange(400) + 0.5) / 400 * min(most, max(fitted, 0) + 6 * error)
     weights = np.exp(blurs * (2 * fitted - blurs) / (2 * error**2)) * 2 * blurs[0] / most  # over that of no blur
-    return float(weights @ blurs / (1 + weights.sum()))
+    return float(weights @ blurs / (ODDS_OF_NONE + weights.sum()))
 
 
 def cautious_estimate(best: Maximum) -> Array:
