@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aiuq_cli as aiuq
-from aiuq_cli import InputError, UsageError
+from aiuq_cli import FitError, InputError, UsageError
 
 from conftest import holds
 
@@ -66,6 +66,11 @@ def test_other_times_for_the_same_frames_are_not_taken_from_the_cache(table):
 def test_times_of_arrival_are_not_taken_for_a_schedule(table, brownian):
     with pytest.raises(InputError, match="do not tell when the frames were taken"):
         aiuq.fit(brownian, times=table(np.repeat(3.0 * np.arange(50), 3) + 0.11 * (np.arange(150) % 3)))
+
+
+def test_a_stage_that_wanders_at_uneven_times_is_refused_by_name(table):
+    with pytest.raises(FitError, match="shakes or wanders"):
+        fitted(table(PAIRS), "bm", {"sigma2": 0.3}, {"wander": 0.3})
 
 
 def test_classical_ddm_refuses_uneven_frames(table):

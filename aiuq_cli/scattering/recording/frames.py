@@ -17,6 +17,7 @@ MIN_JUMP = 1.5  # times the usual power of a step; one lost frame gives up to 2
 MIN_STILL = 10.0  # times less than the usual power; a codec's repeat is not exact
 MAX_UNLIKE = 1.3  # the ratio of the lengths of uneven steps up to which they are compared
 MAX_NOISIER = 1.15  # a lost frame leaves the noise as it is, and a codec's key frame renews it
+MAX_SHIFTED = 0.25  # of the power of steps; what a shaking stage leaves behind has a tail that mimics lost frames
 MIN_RUNS = 6  # of three steps in a row
 
 
@@ -69,8 +70,9 @@ def _outliers_among_like(step_power: Array, usable: Array, lengths: Array) -> tu
 
 def _lost_frames(modes: Array, grid: Grid, usable: Array, noise_modes: Array | None) -> Array:
     """Steps that span two intervals. One alone is hard to tell from chance, but together they form a second kind."""
-    (sizes, growth, shifted), lost = step_sizes(modes, grid, usable), np.zeros_like(usable)
-    lost[usable] = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth, shifted)
+    (sizes, growth, shifts), lost = step_sizes(modes, grid, usable), np.zeros_like(usable)
+    if shifts.sum() < MAX_SHIFTED * (shifts + sizes).sum():
+        lost[usable] = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth)
     if lost.any() and noise_modes is not None:
         noise = power_of(np.diff(noise_modes, axis=0)).mean(axis=1)
         lost &= noise[lost].mean() <= MAX_NOISIER * noise[usable & ~lost].mean()

@@ -14,7 +14,6 @@ MIN_STEPS = 40  # fewer cannot show two kinds of step
 MAX_LOST_SHARE = 0.3  # with more, the usual step is no longer the single one
 MIN_LOST_GAIN = 5.0  # in log-likelihood, of two kinds of step over one: about one sound video in a thousand
 MIN_SEPARATION = 2.75  # standard deviations between the kinds; a few bright particles give a tail that mimics less
-MAX_SHIFTED = 0.25  # of the power of steps; what a shaking stage leaves behind has a tail that mimics lost frames
 ROUNDS = 30
 STAMP_SCORE = 5.0  # standard errors by which the images must contradict the time stamps
 MIN_STAMP_SHARE = 0.3  # of the expected growth; long steps level off, and so show less than all of it
@@ -23,7 +22,7 @@ MIN_STAMP_SHARE = 0.3  # of the expected growth; long steps level off, and so sh
 class StepSizes(NamedTuple):
     sizes: Array  # the power of each usable step, less what a shift of the whole sample explains
     growth: float  # how many times larger that is over two steps
-    shifted: float  # the share of the power that such shifts explain
+    shifts: Array  # the power that the shift explains
 
 
 def step_sizes(modes: Array, grid: Grid, usable: Array) -> StepSizes:
@@ -38,8 +37,8 @@ def step_sizes(modes: Array, grid: Grid, usable: Array) -> StepSizes:
         curvature = power_of(modes[lag:] + modes[:-lag]) @ (weights * grid.q2 / 8).astype(np.float32)
         total = (change @ weights).astype(float)
         sizes.append(np.maximum(total - (pulls**2).sum(axis=1) * reciprocal(curvature), 0.01 * total) + 1e-30)
-    single, total = sizes[0][usable], (changes[0] @ weights)[usable].sum() + 1e-30
-    return StepSizes(single, np.median(sizes[1][twice]) / np.median(single), 1 - single.sum() / total)
+    single, total = sizes[0][usable], (changes[0] @ weights)[usable]
+    return StepSizes(single, np.median(sizes[1][twice]) / np.median(single), total - single)
 
 
 def _gamma_shape(log_ratio: float) -> float:
@@ -52,13 +51,13 @@ def _log_gamma_density(values: Array, shape: float, mean: float) -> Array:
     return shape * np.log(shape * values / mean) - shape * values / mean - np.log(values) - math.lgamma(shape)
 
 
-def double_steps(sizes: Array, growth: float, shifted: float) -> Array:
+def double_steps(sizes: Array, growth: float) -> Array:
     """Which steps span a lost frame, from the size of each over that of the steps around it.
 
     A size is a sum of squares over particles, so it is fitted as a gamma variable: once of one kind, and once, by
     expectation–maximisation, with a second kind whose mean is `growth` times as large.
     """
-    if len(sizes) < MIN_STEPS or growth <= 1 or shifted > MAX_SHIFTED:
+    if len(sizes) < MIN_STEPS or growth <= 1:
         return np.zeros(len(sizes), bool)
     log_mean = np.log(sizes).mean()
     shape = _gamma_shape(np.log(sizes.mean()) - log_mean)

@@ -8,8 +8,12 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
 from aiuq_cli.scattering.recording.drift import DRIFT_BATCHES, MAX_ROUNDS, Phases, Velocity, error_of_sum
+from aiuq_cli.scattering.recording.step_sizes import MIN_STEPS, step_sizes
+from aiuq_cli.support.errors import FitError
 
 MIN_LIKENESS = 0.1  # the correlation below which a step's phase is too noisy to help, and may have wrapped
+CHANCE_FACTOR = 1.25  # the measured level of chance errs high, and seldom low by more than this
+MAX_SHAKING = 0.03  # of the motion; less is within the interval
 MIN_SCORE = 3.0  # standard errors by which it must also exceed zero
 
 
@@ -60,6 +64,21 @@ class UnevenPhases(Phases):
             if (np.abs(step) < error_of_sum(pulls)).all():
                 break
         return Velocity(velocity, error_of_sum(pulls))
+
+    def require_no_shaking(self, velocity: Array) -> None:
+        """N independent particles share 1 / N of their motion, and the rest varies from step to step by 1 / √N."""
+        if len(self.steps) < MIN_STEPS:
+            return
+        seen = self.modes * turns(np.outer(self.times, velocity @ self.q))
+        found = step_sizes(seen, self.grid, np.isin(np.arange(len(seen) - 1), self.steps))
+        chance = np.mean(np.diff(np.log(found.sizes[np.argsort(self._lengths, kind="stable")])) ** 2) / 2
+        chance = max(chance, 0.5 / max(self.appearance.spots, 1))  # the steps of a few swimmers hardly vary
+        shared = float(np.mean(found.shifts / (found.shifts + found.sizes)))
+        if shared > CHANCE_FACTOR * chance + MAX_SHAKING:
+            raise FitError(
+                f"The whole sample shakes or wanders, which makes {shared - chance:.0%} of its motion, and at uneven"
+                " times that cannot be taken out. Register the frames first, or choose an even run with --frames."
+            )
 
     def refined(self, rough: Velocity) -> Velocity:
         """The weights are held, so that the imbalance is smooth in the velocity."""
