@@ -95,5 +95,5 @@ def find_again(answer: Answer, out: Path, label: str) -> Answer | None:
             stamp = _result_stamp(out, relative_path(folder, out))
             if (result := read_stored(folder)) and result["identity"] == answer.identity:
                 found = answer_of(result, out, folder, answer.content)
-                return replace(found, stamp=stamp, settings=answer.settings, drawing=answer.drawing)
+                return replace(found, stamp=stamp, settings=answer.settings, files=answer.files, drawing=answer.drawing)
     return None

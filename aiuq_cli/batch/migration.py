@@ -3,12 +3,24 @@
 import json
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path, PurePath
 
 from aiuq_cli.batch.answers import answer_of, parts_of
 from aiuq_cli.batch.ledger import ROWS, Ledger, Request, Row, Sighting, Status, following, read_ledger
-from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes
+from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_files, named_files
+from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.store import LEDGER, SUMMARY, read_stored
+
+
+def _files(result: Record) -> dict[str, str]:
+    """Format 1 has no digest of a mask. One that has not been touched since the fit still has the content it had."""
+    found, fitted = {}, datetime.fromisoformat(result["created"]).timestamp()
+    for name, path in named_files(result["settings"]).items():
+        with suppress(OSError):
+            if path.is_absolute() and path.stat().st_ctime < fitted:
+                found[name] = digest_of_files([path])
+    return found
 
 
 def _row(out: Path, path: Path) -> Row | None:
@@ -17,7 +29,7 @@ def _row(out: Path, path: Path) -> Row | None:
         old = json.loads(path.read_bytes())
         if old.pop("seal") == digest_of(old) and (result := read_stored(out / old["result"])):
             video, digest = Path(old["path"]), result["input"]["xxh128"]
-            answer = answer_of(result, out, out / old["result"], digest)
+            answer = replace(answer_of(result, out, out / old["result"], digest), files=_files(result))
             parts = [] if video.is_dir() else parts_of(video, (video, *map(Path, old["parts"])))
             request = Request(config=result["settings"], options={"model": result["settings"]["model"]})
             place, seen = PurePath(old["result"]).parent.parent.as_posix(), Sighting(parts, None, digest)

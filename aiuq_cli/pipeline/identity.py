@@ -16,6 +16,7 @@ from aiuq_cli.settings.config import names_a_file
 
 PIECE_BYTES = 32 * 2**20  # hashed apart, so that threads share one large file
 BUFFER_BYTES = 2**18
+MEMBERS = ("videos", "points")
 TICK_S = 3  # the coarsest file systems keep times to 2 s, so a second write within that can leave no trace
 
 type Stamp = Sequence[tuple[int, ...]]
@@ -89,7 +90,7 @@ def by_content(settings: Mapping[str, Any], digests: Mapping[str, str]) -> dict[
 
 def members_of(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """The videos of a joint fit or a series, each of which has settings of its own."""
-    return result.get("videos") or result.get("points") or []
+    return [member for key in MEMBERS for member in result.get(key) or () if "settings" in member]
 
 
 def identity_of(result: Mapping[str, Any]) -> str:
@@ -99,17 +100,17 @@ def identity_of(result: Mapping[str, Any]) -> str:
     """
     inputs = result["input"] if isinstance(result["input"], list) else [result["input"]]
     settings = [by_content(part["settings"], part.get("files", {})) for part in (result, *members_of(result))]
-    return digest_of(result["command"], [one["xxh128"] for one in inputs], settings, result["versions"]["aiuq"])
+    return digest_of(result["command"], [one.get("xxh128") for one in inputs], settings, result["versions"]["aiuq"])
 
 
 def identified(result: Mapping[str, Any]) -> dict[str, Any]:
     """The result with its `identity`, and with the digests of the `files` that its settings name."""
 
     def with_files(part: Mapping[str, Any]) -> dict[str, Any]:
-        files = {name: digest_of_files([path]) for name, path in named_files(part["settings"]).items()}
+        files = {name: digest_of_files([path]) for name, path in named_files(part.get("settings", {})).items()}
         return {**part, "files": files} if files else dict(part)
 
     found = with_files(result)
-    for key in found.keys() & {"videos", "points"}:
+    for key in found.keys() & MEMBERS if members_of(found) else ():
         found[key] = list(map(with_files, found[key]))
     return found | {"identity": identity_of(found)}

@@ -70,7 +70,7 @@ def _has_moved(owner: bytes, folder: Path, result: Record) -> bool:
     if (folder.parent / os.fsdecode(owner.rpartition(b"\n")[2])).exists() or not isinstance(result["input"], dict):
         return False
     inputs = (stored["input"] for one in folder.iterdir() if (stored := read_stored(one)))
-    return any(isinstance(one, dict) and one["xxh128"] == result["input"]["xxh128"] for one in inputs)
+    return any(isinstance(one, dict) and one.get("xxh128") == result["input"].get("xxh128") for one in inputs)
 
 
 def _claim(parent: Path, source: Path, result: Record) -> Path:

@@ -144,7 +144,7 @@ def read_record(path: Path) -> Recorded | None:
         result = json.loads(_read_bytes(path, MAX_RESULT_BYTES if path.suffix == ".json" else MAX_CONFIG_BYTES))
         inputs = result["input"] if isinstance(result["input"], list) else [result["input"]]
         values = {"command": result["command"], "input": [one["path"] for one in inputs], **result["settings"]}
-        members = [entries(member["settings"]) for member in result.get("videos", result.get("points", ()))]
+        members = [entries(member.get("settings", {})) for member in result.get("videos", result.get("points", ()))]
         return Recorded(entries(values), members, [one.get("xxh128") for one in inputs])
     except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return None

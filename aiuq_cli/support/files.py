@@ -66,7 +66,7 @@ def sweep(folder: Path) -> None:
         for name in os.listdir(folder):  # noqa: PTH208 - a cache has thousands
             with suppress(OSError):
                 if (found := _PARTIAL_NAME.fullmatch(name)) and _is_abandoned(path := folder / name, *found.groups()):
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                    (shutil.rmtree if path.is_dir() else os.unlink)(path)
 
 
 def is_ours(path: Path, mark: bytes) -> bool:

@@ -160,6 +160,13 @@ def test_no_page_outlives_its_numbers():
     assert [page.parent.name for page in Path("r").rglob("report.html")] == ["bm.1"]
 
 
+def test_a_report_of_a_batch_shows_no_number_that_has_stopped_being_true():
+    batch("d")
+    put("d/a.tif", 1)
+    assert command("report", "r").status == 0
+    assert "stale: Changed since the fit" in Path("r/index.html").read_text()
+
+
 def test_the_slower_of_two_batches_does_not_undo_the_newer():
     def overtaken(work, tasks, *_):
         batch("d", "e", "--pixel-size", "2um")
