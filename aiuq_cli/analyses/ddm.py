@@ -61,7 +61,7 @@ class _Rings:
 
     @cached_property
     def pulls(self) -> Array:
-        return period_pulls(self.series, self.structure, self.rates, self.fits.amplitude, self.pipeline.threads)
+        return period_pulls(self.series, self.structure, self.fits, self.rates, self.pipeline.threads)
 
     @property
     def isf(self) -> Array:

@@ -33,7 +33,10 @@ def _print_version(asked: bool) -> None:
 def _top(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
-    """How particles move, with honest error bars, from a microscopy video."""
+    """How particles move, with honest error bars, from a microscopy video.
+
+    AIUQ (ab initio uncertainty quantification) is differential dynamic microscopy by maximum likelihood. Start with:
+    aiuq fit VIDEO --report"""
 
 
 def _command(arguments: Sequence[str]) -> Callable[..., None]:

@@ -14,7 +14,9 @@ def command(
     ],
     call: Call[FitSettings],
 ) -> None:
-    """Several videos are fitted jointly, as recordings of one sample."""
+    """The default model, bm, is Brownian motion. fbm is fractional Brownian motion, ou is motion in a trap, free is a
+    mean squared displacement (MSD) of any shape, and distribution is for mixed sizes. Several videos are fitted
+    jointly, as recordings of one sample."""
     if len(videos) == 1:
         call.run("fit", videos[0])
     else:

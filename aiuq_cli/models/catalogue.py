@@ -92,7 +92,14 @@ _RHO = Derived("rho", "tau", lambda tau, interval, _: math.exp(-interval / tau) 
 _ALL = (
     Model("bm", "Brownian motion", (_RATE,), _brownian, (_diffusion(),)),
     Model("fbm", "fractional Brownian motion", (_SIGMA2, _ALPHA), _power_law),
-    Model("ou", "motion in a harmonic trap", (Parameter("plateau", AREA), _TAU), _confined, (_RHO,), trap="plateau"),
+    Model(
+        "ou",
+        "an Ornstein–Uhlenbeck process, or motion in a harmonic trap",
+        (Parameter("plateau", AREA), _TAU),
+        _confined,
+        (_RHO,),
+        trap="plateau",
+    ),
     Model(
         "ou_fbm",
         "a harmonic trap plus fractional Brownian motion",

@@ -1,6 +1,7 @@
 """What `aiuq groups` reads: the rows of a batch's summary.csv, each with its condition and its replicate."""
 
 import contextlib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -48,7 +49,7 @@ class Experiment:
 
 def value_key(cell: str) -> str | float:
     """Control and control are one condition, and so are 1 and 1.0."""
-    return parse_number(cell) if is_number(cell) else " ".join(cell.casefold().split())
+    return parse_number(cell) if is_number(cell) else " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
 
 
 def _cells(table: Table, name: str) -> list[str]:
@@ -73,14 +74,14 @@ def _kept(table: Table, keep: Sequence[bool]) -> Table:
 
 def _model_of(label: str) -> str:
     """A label is the model's name, and then whatever part of the file was chosen."""
-    return max((name for name in MODEL_NAMES if f"{label}_".startswith(f"{name}_")), key=len, default=label)
+    return max((name for name in MODEL_NAMES if f"{label.casefold()}_".startswith(f"{name}_")), key=len, default=label)
 
 
 def _quantity(table: Table, asked: str | None) -> str:
     filled = [name for place, name in enumerate(table.header) if any(is_number(row.cells[place]) for row in table.rows)]
-    parameters = [name for name in filled if f"{name}_lower" in table.header]
+    parameters = [name for name in filled if table.find(f"{name}_lower") is not None]
     if not asked:
-        return "D" if "D" in filled else next(iter(parameters), AT_A_LAG[0])
+        return next(iter([name for name in filled if is_named(name, "D")] + parameters), AT_A_LAG[0])
     if table.find(asked) is not None:
         return table.header[table.place(asked)]
     if not (found := [name for name in AT_A_LAG if name.casefold() == asked.casefold()]):
@@ -98,8 +99,9 @@ def _of_one_model(table: Table, asked: str | None, of: str | None) -> tuple[Tabl
     of, models = _quantity(table, of), list(map(_model_of, _cells(table, "model")))
     values = _cells(table, "result" if table.find(of) is None else of)
     having = list(dict.fromkeys(model for model, value in zip(models, values, strict=True) if value))
+    having = list(filter(None, having)) or having  # a row that names no model goes with any
     if len(having) > 1:
-        raise UsageError(f"The models {' and '.join(having)} all give {of}. Choose one with --model.")
+        raise UsageError(f"The models {' and '.join(having)} each give {of}. Choose one with --model.")
     if not having:
         raise InputError(f"No row of {table.path} has a value of {of}.")
     return _kept(table, [model in (having[0], "") for model in models]), having[0], of

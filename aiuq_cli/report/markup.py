@@ -49,7 +49,7 @@ def heading_lines(result: Result) -> Iterator[Markup]:
 
 
 def remarks(result: Result) -> Iterator[Markup]:
-    yield from (tag("p", tag("b", f"{code}: "), message, class_="warning") for code, message in result.notices)
+    yield from (tag("p", tag("b", f"{code}: "), pretty(message), class_="warning") for code, message in result.notices)
     yield from (tag("p", pretty(fact), class_="quiet") for fact in result.facts())
 
 

@@ -9,6 +9,7 @@ from aiuq_cli.report.drawing import Chart
 from aiuq_cli.report.figures import figures_of
 from aiuq_cli.report.markup import Markup, grid, heading_lines, remarks, table_markup, tag
 from aiuq_cli.report.methods import methods_paragraph
+from aiuq_cli.report.text import pretty
 from aiuq_cli.results.fit import FitResult
 from aiuq_cli.results.result import Result, typed
 from aiuq_cli.settings.schema import Figures
@@ -58,7 +59,7 @@ def _sections(result: Result, figures: Mapping[str, Chart], folder: Path) -> Ite
     if isinstance(result, FitResult):
         yield from _what_was_done(result)
     if paragraph := methods_paragraph(result):
-        yield from (tag("h2", "For a methods section"), tag("p", paragraph))
+        yield from (tag("h2", "For a methods section"), tag("p", pretty(paragraph)))
     if settings := [(name, value) for name, value in result.settings.items() if value not in (None, {}, [])]:
         yield from (tag("h2", "Settings"), grid([("setting", "value"), *settings]))
     yield tag("p", f"{MARK} {result.versions['aiuq']} at {result.created}.", class_="quiet")

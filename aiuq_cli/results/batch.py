@@ -46,7 +46,7 @@ class BatchResult(Result, command="batch"):
             Column("model", [row.model for row in rows]),
             *estimate_columns(row.parameters for row in rows),
             Column("notes", [row.note for row in rows]),
-            Column("date", [row.date for row in rows]),
+            Column("date", [row.date and row.date.partition("T")[0] for row in rows]),
         ]
         taken = {column.name for column in own}
         sheet = [

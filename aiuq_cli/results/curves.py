@@ -74,10 +74,12 @@ class Msd(Curve):
 
 
 def common_lag(curves: Sequence[Msd]) -> float:
-    """The lag at which to compare MSDs: the shortest of those that the most of them support."""
+    """The lag at which to compare MSDs: on a logarithmic scale, the middle of those that the most of them support."""
     first, last = np.array([curve.supported for curve in curves]).T
-    lags = np.unique(first)[:, None]
-    return float(lags[((first <= lags) & (lags <= last)).sum(axis=1).argmax(), 0])
+    lags = np.unique(np.concatenate([curve.lag for curve in curves]))
+    support = np.searchsorted(np.sort(first), lags, "right") - np.searchsorted(np.sort(last), lags)
+    lags = lags[support == support.max()]
+    return float(lags[np.abs(np.log(lags**2 / (lags[0] * lags[-1]))).argmin()])
 
 
 class Moduli(Part):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from aiuq_cli.models.catalogue import MODELS
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.results.curves import Curve
 from aiuq_cli.results.estimate import Band, Estimate
@@ -122,6 +123,10 @@ class FitResult(Result, command="fit"):
     def axis_msds(self) -> dict[str, Curve]:
         """The one-dimensional MSD along each axis of an anisotropic fit."""
         return {axis: curve for axis in AXES if (curve := getattr(self, f"msd_{axis}"))}
+
+    def headline(self) -> str:
+        words = f" ({MODELS[self.model].summary})" if self.model in MODELS else ""
+        return f"Model {self.model}{words}, method {self.method}"
 
     def _msd_columns(self) -> list[Column]:
         return [Column(f"msd_{axis}", curve.band, curve.unit) for axis, curve in self.axis_msds.items()]

@@ -48,6 +48,7 @@ def test_exact_measurements_give_students_and_welchs_answers():
     assert holm(np.array([0.04, 0.01, np.nan, 0.03])) == pytest.approx([0.06, 0.03, np.nan, 0.06], nan_ok=True)
 
 
+@pytest.mark.long
 def test_ratios_of_three_replicates_cover_and_equal_conditions_are_seldom_called_different(tmp_path):
     rng, covered, called, own = np.random.default_rng(0), [], [], []
     for _ in range(EXPERIMENTS):
@@ -136,6 +137,7 @@ def test_rows_that_cannot_be_pooled_are_named(tmp_path):
         aiuq.groups(path, "drug", model="bm", control="y")
 
 
+@pytest.mark.long
 def test_from_videos_to_the_ratio_and_its_figure(cli, tmp_path):
     lines, scale = ["video,treatment,temperature,radius"], {"pixel_size": "0.2um", "frame_interval": "40ms"}
     for number, (name, value) in enumerate([("control", 0.5), ("+drug", 0.25)] * 3):
