@@ -46,7 +46,8 @@ def test_only_the_stages_that_a_change_touches_are_repeated(video_file):
     assert computed(first) == STAGES
     again = aiuq.fit(video_file)
     assert (computed(again), again.parameters) == ([], first.parameters)
-    assert computed(aiuq.fit(video_file, pixel_size="2um", frame_interval="1ms")) == ["intervals"]
+    assert computed(aiuq.fit(video_file, pixel_size="2um", frame_interval="1ms")) == ["fit", "intervals"]
+    assert computed(aiuq.fit(video_file, level=0.9)) == ["intervals"]
     assert computed(aiuq.fit(video_file, "fbm")) == ["fit", "intervals"]
     assert computed(aiuq.fit(video_file, background="none")) == STAGES[2:]
     assert computed(aiuq.fit(video_file, roi="0,0,80,80")) == STAGES
