@@ -16,6 +16,7 @@ from aiuq_cli.numerics.tails import share_of_margin, t_critical
 from aiuq_cli.numerics.uncertainty import Bounds, Function, jacobian, variances
 from aiuq_cli.scattering.estimate.climbing import leading
 from aiuq_cli.scattering.estimate.fit import Fit
+from aiuq_cli.scattering.estimate.turnover import turnover_covariance
 from aiuq_cli.scattering.likelihood.checks import BANDS, Check, across_lags, across_rings
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
@@ -109,6 +110,7 @@ class SandwichUncertainty:
             self._disagreement()
             + np.diag(scatter) / particles
             + places
+            + turnover_covariance(self.best)
             + self._unknown_priors()
             + self._unknown_share()
         )

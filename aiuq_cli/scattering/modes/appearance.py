@@ -7,13 +7,10 @@ from itertools import islice
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.grid import FIRST_RING
 from aiuq_cli.scattering.modes.roundness import binned
 
 SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
 RIM = 0.3  # of the window's height
-STRIPED = 1.5  # the usual power on an axis of q over that beside it, past which rows or columns have their own noise
-BANDED = 30.0  # the same for one mode; a sample that hardly moves reaches about 10 by chance
 INTERLACED = 2.0  # see Appearance
 
 
@@ -68,18 +65,6 @@ def interlacing(power: Array) -> float:
         return float(at / beside) if beside > 0 else 1.0
 
     return copied(power, power.shape[1] // 2) / max(copied(power.T, len(power) - 1), 1.0)
-
-
-def striped_axes(power: Array) -> tuple[int, ...]:
-    """Row noise and the rolling bands of a pulsed lamp fill the line qx = 0. Column noise fills qy = 0."""
-
-    def stands_out(lines: Array) -> bool:
-        beside = np.convolve(lines[2:5].mean(axis=0), np.ones(3) / 3, "same") + 1e-30
-        ratios = (lines[0] / beside)[FIRST_RING - 1 : -1]
-        return bool(np.median(ratios) > STRIPED or ratios.max() > BANDED)
-
-    lines = {0: power.T, 1: power[:, : power.shape[1] // 2]}
-    return tuple(axis for axis in lines if stands_out(lines[axis]))
 
 
 def was_subtracted_and_clipped(sample: Array) -> bool:

@@ -15,7 +15,6 @@ from aiuq_cli.scattering.modes.appearance import (
     moving_spots,
     rim_share,
     saturated_share,
-    striped_axes,
     was_subtracted_and_clipped,
 )
 from aiuq_cli.scattering.modes.grid import (
@@ -28,6 +27,7 @@ from aiuq_cli.scattering.modes.grid import (
     window_spread,
 )
 from aiuq_cli.scattering.modes.roundness import smear_limit
+from aiuq_cli.scattering.modes.stripes import Stripes, lines_near_axes, striped_axes
 from aiuq_cli.scattering.modes.transform import FrameTransform
 from aiuq_cli.support.errors import InputError
 
@@ -69,16 +69,19 @@ class Spectrum:
 class _Preview(NamedTuple):
     power: Array  # the variance over time of each mode, shaped (column, row)
     frames: int
+    striped: tuple[int, ...]  # the axes along which stripes run
 
 
 def _preview(frames: dict[int, Array], transform: FrameTransform, threads: int) -> _Preview:
     """Frames are compared with the first, so that a bright static image does not cost precision."""
     first = transform(frames[min(frames)], min(frames))[0].copy()
+    lines = {min(frames): lines_near_axes(0 * first)}
 
     def moments(indices: list[int]) -> tuple[Array, Array]:
         total, squares = np.zeros_like(first), np.zeros(first.shape, np.float32)
         for index in indices:
             change = transform(frames[index], index)[0] - first
+            lines[index] = lines_near_axes(change)
             total += change
             squares += change.real**2 + change.imag**2
         return total, squares
@@ -86,7 +89,11 @@ def _preview(frames: dict[int, Array], transform: FrameTransform, threads: int) 
     others, count = list(frames)[1:], len(frames)
     halves = threaded_map(moments, (others[::2], others[1::2]), threads)  # the same sums on any thread count
     total, squares = (np.add(*pair) for pair in zip(*halves, strict=True))
-    return _Preview((squares - np.abs(total) ** 2 / count) / max(count - 1, 1), count)
+    return _Preview(
+        (squares - np.abs(total) ** 2 / count) / max(count - 1, 1),
+        count,
+        striped_axes([lines[index] for index in frames]),
+    )
 
 
 def _excess(grid: Grid, power: Array, noise: float, frames: int) -> Array:
@@ -142,8 +149,9 @@ def transform_video(
     grid = make_grid(padded, framing.aspect, ring_edges(spacing, framing.aspect, framing.windowed))
 
     seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1), threads)
-    if stripes := striped_axes(seen.power) * framing.windowed:
-        grid = grid.without_axes(stripes, 1.5 * spacing)  # the window spreads a line of modes by about one step
+    axes = seen.striped * framing.windowed
+    if stripes := [Stripes.of(axis, list(preview.values()), window) for axis in axes]:
+        grid = grid.without_axes(axes, 1.5 * spacing)  # the window spreads a line of modes by about one step
         seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1, stripes), threads)
     power = grid.ring_mean(seen.power[grid.column, grid.row].astype(float))
     noise = float(power[grid.edges[1:] >= 0.85 * grid.edges[-1]].mean())
@@ -184,5 +192,5 @@ def transform_video(
     spread = window_spread(window, framing.aspect, variance - 0.9 * noise, stride)
     saturated, rim = saturated_share(preview.values()), rim_share(window[sampled], variance, noise, moving)
     spots = moving_spots(preview.values(), window, width, noise)
-    appearance = Appearance(noise, saturated, interlacing(seen.power), stripes, smear, rim, spots)
+    appearance = Appearance(noise, saturated, interlacing(seen.power), axes, smear, rim, spots)
     return Spectrum(modes, noise_modes, grid, brightness, spacing, coarse_window(window), spread, appearance)

@@ -1,26 +1,26 @@
 """The windowed Fourier transform of one frame, by FFTW."""
 
 import threading
+from collections.abc import Sequence
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.power import reciprocal
+from aiuq_cli.scattering.modes.stripes import Stripes
 from aiuq_cli.support.errors import InputError
 
 
 class FrameTransform:
     """Transforms one frame at a time, with a plan and buffers for each thread that calls it.
 
-    Only the first `columns` columns of the row transform are carried through the column transform. Each line of
-    pixels along an axis that is `levelled` loses its mean, which removes stripes along that axis.
+    Only the first `columns` columns of the row transform are carried through the column transform.
     """
 
-    def __init__(self, window: Array, shape: tuple[int, int], columns: int, levelled: tuple[int, ...] = ()) -> None:
+    def __init__(self, window: Array, shape: tuple[int, int], columns: int, stripes: Sequence[Stripes] = ()) -> None:
         self._window = window / np.float32(np.sqrt(window.size))
         self._shape, self._columns = shape, columns
         self._local = threading.local()
-        self._line_weights = {axis: window * reciprocal(window.sum(axis, keepdims=True)) for axis in levelled}
+        self._stripes = stripes
 
     def _plan(self) -> None:
         from aiuq_cli.numerics.fftw import pyfftw
@@ -46,9 +46,9 @@ class FrameTransform:
             raise InputError(
                 f"Frame {index} holds values that are not finite. Use --frames or --roi to leave them out."
             )
-        local.frame -= np.float32(mean)
-        for axis, weights in self._line_weights.items():
-            local.frame -= np.vecdot(local.frame, weights, axis=axis, keepdims=True)
+        for stripes in self._stripes:
+            stripes.remove(local.frame)
+        local.frame -= np.float32(0 if self._stripes else mean)
         local.frame *= self._window
         local.rows.execute()
         local.columns.execute()

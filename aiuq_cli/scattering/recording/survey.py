@@ -77,7 +77,7 @@ class Survey:
     @property
     def decisions(self) -> tuple[Decision, ...]:
         lines = " and ".join(("column", "row")[axis] for axis in self.appearance.stripes)
-        outcome = f"The mean of each {lines} of pixels was taken out." if lines else "No."
+        outcome = f"Stripes along each {lines} of pixels were taken out." if lines else "No."
         stripes = Decision("Do rows or columns have bands or noise of their own?", np.nan, np.nan, outcome, bool(lines))
         return stripes, *self.light.decisions, *self.lone.decisions, *self.stage.decisions, *self.places.decisions
 
@@ -99,7 +99,7 @@ def survey(
     rings = len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(SAMPLE_VALUES // (len(spectrum.modes) * rings), *SAMPLE_MODES)))
     modes = spectrum.modes.take(index, axis=1)
-    frames = find_frames(modes, grid, breaks, times)
+    frames = find_frames(modes, grid, breaks, times, spectrum.noise_modes)
     steps = np.flatnonzero(frames.usable)
 
     def ring_power(values: Array) -> Array:

@@ -45,7 +45,9 @@ class Blinking(Term):
         )
 
 
-def propose(best: Maximum) -> Proposal:
+def propose(best: Maximum) -> Proposal | None:
+    if best.setup.term(Blinking):
+        return None
     evidence = extra_decay(best.sandwich, key(Blinking, "depth"))
     return Proposal("Do the particles blink?", evidence, AGREEMENT, [Blinking()] * (evidence > AGREEMENT))
 

@@ -11,6 +11,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
+from aiuq_cli.scattering.likelihood.terms.blinking import Blinking
 
 MAX_STRENGTH = 100.0
 
@@ -49,14 +50,21 @@ def probe(problem: Problem) -> Sectioning | None:
 
 
 def propose(best: Maximum) -> Proposal | None:
-    """It is always fitted for a confocal microscope, and otherwise if the modes decay even as q goes to zero."""
+    """It is always fitted for a confocal microscope, and otherwise if the modes decay even as q goes to zero.
+
+    Blinking does that too, so the two compete.
+    """
     if not (term := probe(best.problem)):
         return None
-    question = "Do particles leave a thin optical section?"
     if best.problem.optics.contrast:
-        return Proposal(question, np.nan, np.nan, [term])
+        return Proposal("Is the microscope confocal?", np.nan, np.nan, [term])
     evidence = extra_decay(best.sandwich, key(term, "strength"))
-    return Proposal(question, evidence, AGREEMENT, [term] * (evidence > AGREEMENT))
+    return Proposal(
+        "Do particles fade even if they stay in place?",
+        evidence,
+        AGREEMENT,
+        [term, Blinking()] * (evidence > AGREEMENT),
+    )
 
 
 CANDIDATE = Candidate(propose, probe)
