@@ -9,6 +9,8 @@ from aiuq_cli.video.video import Video
 
 BASE_BYTES = 190e6  # Python, its libraries, the survey and the fit
 BYTES_PER_VALUE = 11  # 8 in the spectrum, and the copies that a ring needs on each thread
+BYTES_PER_FRAME = 5_000  # of the rings' Gram matrices
+BYTES_PER_UNEVEN_FRAME = 30_000  # whose blocks cannot be summed, and may carry the turns of a drift
 MIN_VALUES_PER_FRAME = 600
 
 
@@ -16,7 +18,8 @@ def job_bytes(video: Video, threads: int) -> float:
     """The memory that a default fit needs beside the spectrum."""
     pixels, stored = video.shape[0] * video.shape[1], video.stack.shape[0] * video.stack.shape[1]
     frame = max(stored * video.stack.dtype.itemsize, pixels * (4 if len(video.stack.shape) > 2 else 0))
-    return BASE_BYTES + PREVIEW_FRAMES * frame + (50 + 30 * threads) * pixels + 5_000 * len(video.frames)
+    by_frame = BYTES_PER_FRAME if video.calibration.even else BYTES_PER_UNEVEN_FRAME
+    return BASE_BYTES + PREVIEW_FRAMES * frame + (50 + 30 * threads) * pixels + by_frame * len(video.frames)
 
 
 def value_budget(video: Video, settings: AnalysisSettings, threads: int) -> int:

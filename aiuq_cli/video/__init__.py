@@ -2,4 +2,5 @@
 
 import logging
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or its complaints would reach stderr
+for _library in ("tifffile", "czifile", "liffile"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())  # or its complaints would reach stderr

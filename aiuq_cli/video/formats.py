@@ -34,7 +34,7 @@ FORMATS = (
     Format("ND2", (".nd2",), "nikon", "open_nd2", "nd2"),
     Format("CZI", (".czi",), "zeiss", "open_czi", "czifile"),
     Format("LIF", (".lif",), "leica", "open_lif", "liffile"),
-    Format("movie", (".avi", ".mp4", ".mov", ".m4v", ".mkv"), "movie", "open_movie", "av"),
+    Format("movie", (".avi", ".mp4", ".mov", ".m4v", ".mkv", ".cine"), "movie", "open_movie", "av"),
 )
 BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
 

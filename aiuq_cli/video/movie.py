@@ -1,4 +1,4 @@
-"""AVI, MP4, MOV and MKV, through PyAV. The container's frame rate is a playback rate, not a calibration."""
+"""AVI, MP4, MOV, MKV and Phantom CINE, through PyAV. A container's frame rate is a playback rate, not a calibration."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from aiuq_cli.support.errors import InputError
 from aiuq_cli.video.stack import Metadata, NoVideoError, Stack, check_size
 
 # Only these demuxers: FFmpeg would otherwise follow a playlist in disguise to other files and to the network.
-OPTIONS = {"format_whitelist": "avi,mov,matroska", "protocol_whitelist": "file"}
+OPTIONS = {"format_whitelist": "avi,mov,matroska,cine", "protocol_whitelist": "file"}
 LUMA_FIRST = re.compile(r"(yuv[aj]?\d+p|gray|nv\d\d)(\d+le)?")  # pixel formats whose first plane is the brightness
 FULL_RANGE = {"src_color_range": "JPEG", "dst_color_range": "JPEG"}  # or values below video's black would be clipped
 
@@ -27,8 +27,7 @@ def _pixels(frame: av.VideoFrame, colour: bool) -> Array:
     deep = max(component.bits for component in frame.format.components) > 8
     if colour:
         return frame.to_ndarray(format="rgb48le" if deep else "rgb24")
-    if LUMA_FIRST.fullmatch(frame.format.name):  # the stored brightness, with no conversion
-        plane = frame.planes[0]
+    if LUMA_FIRST.fullmatch(frame.format.name) and (plane := frame.planes[0]).line_size > 0:  # as it is stored
         stored: Array = np.frombuffer(plane, "<u2" if deep else "u1")  # type: ignore[call-overload, unused-ignore]
         return stored.reshape(-1, plane.line_size // stored.itemsize)[: frame.height, : frame.width]
     return frame.to_ndarray(format="gray16le" if deep else "gray", **FULL_RANGE)
@@ -47,6 +46,7 @@ def open_movie(path: Path, selection: Selection, resources: ExitStack) -> Stack:
         check_size(path, (stream.codec_context.height, stream.codec_context.width), stream.frames)
         lossy = stream.codec_context.codec.lossy
         promised, rate = stream.frames, stream.guessed_rate or stream.average_rate
+        promised = (stream.duration or 0) if container.format.name == "cine" else promised  # it ticks once a frame
         tick, widening = float(stream.time_base or 1), float(stream.sample_aspect_ratio or 1)
         packets = [
             (p.pts if p.pts is not None else p.dts, p.is_corrupt, p.is_discard)

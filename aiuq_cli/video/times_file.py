@@ -13,6 +13,7 @@ from aiuq_cli.support.errors import InputError
 from aiuq_cli.tables.reading import BLANKS, Row, Table, is_number, read_table, split_unit, usual_width
 
 TIME_HEADING = re.compile(r"time|stamp|elapsed|second|^(delta)?[ _]?t$", re.IGNORECASE)
+COUNT_HEADING = re.compile(r"frame|index|image|slice", re.IGNORECASE)
 CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
 
 
@@ -52,8 +53,10 @@ def _name_and_unit(heading: str) -> tuple[str, str]:
 def _time_column(table: Table) -> int:
     named = [place for place, heading in enumerate(table.header) if TIME_HEADING.search(_name_and_unit(heading)[0])]
     named = [place for place in named if "expos" not in table.header[place].casefold()]
-    if len(table.header) == 1 or len(named) == 1:
-        return named[0] if named else 0
+    if len(named) == 1:
+        return named[0]
+    if len(table.header) == 1 and not COUNT_HEADING.match(table.header[0]):
+        return 0
     raise InputError(
         f"{table.path} has the columns {', '.join(table.header)}. Head just one of them time, with its unit, as in"
         " time (ms)."

@@ -257,6 +257,8 @@ def select(path: Path, stack: Stack, settings: VideoSettings) -> Video:
     calibration = calibrate(stated, settings, frames.step, settings.bin)
     if settings.times and not calibration.timing:
         raise InputError(f"The times in {settings.times} do not advance by believable steps. Check their unit.")
+    if stack.sequential and calibration.order is not None and (np.diff(calibration.order) < 0).any():
+        raise InputError(f"The times in {settings.times} run backwards, and a movie can only be read in order.")
     chosen = planes[frames] if calibration.order is None else planes[frames][calibration.order]
     roi = _rectangle(path, stack, settings.roi)
     shape = roi.height // settings.bin, roi.width // settings.bin

@@ -31,7 +31,7 @@ def fitted(times, model, values, scene=None, **options):
 
 @pytest.mark.parametrize("times", [PAIRS, BURSTS, LOGARITHMIC], ids=["pairs", "bursts", "logarithmic"])
 def test_a_schedule_gives_the_msd_up_to_its_whole_length(table, times):
-    result = fitted(table(times), "fbm", {"sigma2": 0.5, "alpha": 0.6})
+    result = fitted(table(times), "fbm", {"sigma2": 0.5, "alpha": 0.6}, exposure=0)
     assert result.parameters["alpha"].estimate == pytest.approx(0.6, abs=0.08)
     assert result.parameters["sigma2"].estimate == pytest.approx(0.5, rel=0.2)
     assert result.msd.lag[-1] > 0.9 * times[-1]

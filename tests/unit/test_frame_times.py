@@ -286,6 +286,7 @@ def test_times_beside_a_video_set_its_clock(tmp_path, form):
         ("0\n1\n2\n", "3 times, and .* 20 frames"),
         ("5\n" * 20, "do not advance"),
         ("a,b\n" + "1,2\n" * 20, "Head just one of them time"),
+        ("frame\n" + "1\n" * 20, "Head just one of them time"),
         ("time (px)\n" + "1\n" * 20, "not a unit of time"),
         ("time\n" + "1\n" * 19 + "soon\n", "line 21"),
     ],

@@ -47,6 +47,18 @@ def matlab_hdf5(path):
         file["frames"] = VIDEO.transpose(1, 2, 0).T
 
 
+def phantom(path):
+    """A file header, a bitmap header, the camera's settings, and the frames from their bottom rows up."""
+    settings, frames = bytearray(10_000), [struct.pack("<II", 8, one.nbytes) + one[::-1].tobytes() for one in VIDEO]
+    struct.pack_into("<2sH", settings, 140, b"ST", len(settings))
+    struct.pack_into("<I", settings, 768, 5000)  # frames a second
+    struct.pack_into("<I", settings, 896, 16)  # bits
+    head = struct.pack("<2s3H7I8x", b"CI", 44, 0, 1, 0, 20, 0, 20, 44, 84, 84 + len(settings))
+    head += struct.pack("<3I2H2I16x", 40, 48, 32, 1, 16, 0, VIDEO[0].nbytes) + settings
+    offsets = len(head) + 8 * 20 + len(frames[0]) * np.arange(20, dtype="<i8")
+    path.write_bytes(head + offsets.tobytes() + b"".join(frames))
+
+
 WRITERS = {
     "plain.tif": lambda path: imwrite(path, VIDEO),
     "bare.tif": lambda path: imwrite(path, VIDEO, metadata=None),
@@ -82,6 +94,7 @@ WRITERS = {
     "labelled.h5": lambda path: hdf5(path, VIDEO.T, "xyt"),
     "lossless.avi": movie,
     "lossless.mkv": movie,
+    "phantom.cine": phantom,
 }
 
 
