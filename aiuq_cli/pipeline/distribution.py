@@ -22,7 +22,7 @@ from aiuq_cli.settings.schema import FitSettings
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import UsageError
 
-PEAK_PARAMETERS = 2  # that one more peak adds: its D and its share
+EVIDENCE = 9.2  # χ² that chance exceeds one time in 100, for the two parameters that a peak adds: its D and its share
 BINS_PER_DECADE = 10
 MARGIN_DECADES = 1.2  # of the bins, beyond the outer peaks
 DRAWS = 1000
@@ -30,17 +30,18 @@ OPEN_REACH = 5.0  # how far a draw goes, in fitted form, where a parameter's int
 
 
 def _choose_peaks(one_peak: DefaultFit, settings: FitSettings) -> tuple[DefaultFit, list[Decision]]:
-    """A peak is added while that lowers the BIC."""
+    """A peak is added while a likelihood-ratio test asks for it."""
     chosen, decisions = one_peak, []
     for count in range(2, MAX_PEAKS + 1):
         more = DefaultFit(chosen.pipeline, settings, peaks_model(count))
         common = common_fits({count - 1: chosen, count: more})
         likelihoods = [fit.sandwich.point.value for fit in common.fits.values()]
         gain = 2 * (likelihoods[-1] - likelihoods[0]) / common.discount
-        needed = PEAK_PARAMETERS * common.penalty
-        added = count in common.fits and (gain > needed or len(likelihoods) == 1)
+        added = count in common.fits and (gain > EVIDENCE or len(likelihoods) == 1)
         outcome = f"The data call for {count} peaks of D, not {count - 1}." if added else "No peak was added."
-        decisions.append(Decision(f"Do {count} peaks of D fit better than {count - 1}?", gain, needed, outcome, added))
+        decisions.append(
+            Decision(f"Do {count} peaks of D fit better than {count - 1}?", gain, EVIDENCE, outcome, added)
+        )
         if not added:
             break
         chosen = more

@@ -68,7 +68,7 @@ def _fit_sentences(result: FitResult, video: Recording, rings: Rings) -> Iterato
     yield f"{METHODS[method]}{source}, for wavevectors q from {low:.3g} to {high:.3g} {pretty(rings.q_unit)}."
     own = settings["msd"] or settings["isf"] or "an MSD of no assumed form"
     if found := result.distribution:
-        own = f"diffusion with a distribution of D: gamma-distributed peaks, of which BIC chose {found.peaks}"
+        own = f"diffusion with a distribution of D: gamma peaks, {found.peaks} by a likelihood-ratio test"
     model = MODELS[result.model].summary if result.model in MODELS else own
     yield f"The model was {model}{', along two axes' * (settings['anisotropy'] != 'none')}."
     yield from _corrections(result)

@@ -13,7 +13,7 @@ from aiuq_cli.report.text import pretty
 from aiuq_cli.results.fit import FitResult
 from aiuq_cli.results.result import Result, typed
 from aiuq_cli.settings.schema import Figures
-from aiuq_cli.support.files import require_ours, write_file
+from aiuq_cli.support.files import not_ours, require_ours, write_file
 
 MARK = "Made by aiuq"  # by which a page is known to be ours to replace
 LEADING_ROWS = 30  # a longer table comes after the figures
@@ -73,10 +73,12 @@ def write_report(stored: Mapping[str, Any], settings: Figures | None = None, out
     require_ours(path, MARK.encode())
     folder.mkdir(parents=True, exist_ok=True)
     figures = figures_of(result, settings)
-    for name, chart in figures.items() if settings.figures else ():
-        write_file(folder / f"{name}_figure.csv", chart.table().csv())
-        for format in settings.figures:
-            write_file(folder / f"{name}.{format}", chart.rendered(format))
+    files = {f"{name}.{kind}": chart.rendered(kind) for name, chart in figures.items() for kind in settings.figures}
+    files |= {f"{name}_figure.csv": chart.table().csv() for name, chart in figures.items() if settings.figures}
+    if out and not path.exists() and (taken := [name for name in files if (out / name).exists()]):
+        raise not_ours(out / taken[0])  # figures of ours come with a page of ours
+    for name, content in files.items():
+        write_file(folder / name, content)
     viewport = tag("meta", name="viewport", content="width=device-width")
     head = tag("head", tag("meta", charset="utf-8"), viewport, tag("title", result.title), tag("style", Markup(CSS)))
     body = tag("body", *_sections(result, figures, folder))

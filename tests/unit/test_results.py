@@ -102,6 +102,15 @@ def test_terms_and_decisions_reach_the_page_and_only_changes_reach_the_terminal(
     assert all(words in page for words in ("share = 0.44", "Stuck?", "It is white."))
 
 
+def test_a_users_own_figure_is_not_replaced(tmp_path):
+    (tmp_path / "ranking.svg").write_text("mine")
+    with pytest.raises(aiuq.UsageError, match=r"ranking\.svg"):
+        write_report(
+            aiuq.load_result(ROOT / "tests" / "first_release" / "compare.json"), Figures(figures="svg"), tmp_path
+        )
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_figures_of_mixed_units_get_their_own_files():
     rows = [
         {"video": unit, "path": "", "model": "bm", "status": "ok", "message": ""}
