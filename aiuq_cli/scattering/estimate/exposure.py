@@ -1,9 +1,9 @@
 """The estimate when the exposure is unknown.
 
 Blur trades off against the shape of the MSD, so the plain maximum is several times noisier than it need be when
-there is little blur. The estimate is therefore the fit at the posterior mean of the blur, under the horseshoe prior of
-Carvalho, Polson and Scott (2010). That prior favours values near zero, leaves large ones alone, and has no constant to
-choose. The intervals do not use it.
+there is little blur. The estimate is therefore the fit at the posterior mean of the blur, under the prior of
+Strawderman and Berger: normal about zero, with a width that is itself unknown. It halves a blur that is within chance
+of zero, leaves a clear one alone, and has no constant to choose. The intervals do not use it.
 """
 
 import numpy as np
@@ -17,10 +17,10 @@ from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 SURE = 12.0  # standard errors from zero, past which the prior takes off about 1 %
 
 
-def horseshoe_share(score: float) -> float:
+def kept_share(score: float) -> float:
     """The posterior mean over the estimate, for one that lies `score` standard errors from zero."""
-    kept = ((np.arange(1000) + 0.5) / 1000) ** 2
-    return float(np.average(kept, weights=np.exp((kept - kept[-1]) * score**2 / 2)))
+    half_square = max(score**2 / 2, 1e-6)
+    return float(-1 / np.expm1(-half_square) - 1 / half_square)
 
 
 def cautious_estimate(best: Maximum) -> Array:
@@ -39,6 +39,6 @@ def cautious_estimate(best: Maximum) -> Array:
     try:
         sharp = held(best.x - np.clip(inverse / inverse[place] * blur, -1, 1))
         score = np.sqrt(2 * max(sandwich.point.value - sharp.value, 0) / discount)  # by the likelihood ratio
-        return held(sharp.x + horseshoe_share(score) * (best.x - sharp.x)).x
+        return held(sharp.x + kept_share(score) * (best.x - sharp.x)).x
     except LinAlgError:  # the data are impossible with less blur
         return best.x

@@ -14,7 +14,7 @@ from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Un
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise
 from aiuq_cli.scattering.recording.noise import LASTING_SCORE
 
-OFFSET_ERROR = 0.06  # px²: the MSD of steps within a quarter of a pixel, which is the finest that codecs store
+OFFSET_ERROR = 0.3  # px²: a faint particle can move by half a pixel before a codec redraws it
 DELAY = 1.5  # frames, a typical distance between those that a codec stores with care
 DELAY_ERROR = 0.5  # of its logarithm
 
