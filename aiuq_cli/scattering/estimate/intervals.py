@@ -17,7 +17,7 @@ from aiuq_cli.numerics.uncertainty import Bounds, Function, jacobian, variances
 from aiuq_cli.scattering.estimate.climbing import leading
 from aiuq_cli.scattering.estimate.fit import Fit
 from aiuq_cli.scattering.estimate.turnover import turnover_covariance
-from aiuq_cli.scattering.likelihood.checks import BANDS, Check, across_lags, across_rings
+from aiuq_cli.scattering.likelihood.checks import BANDS, Check, across_lags, across_rings, jackknife_over_bands
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.sandwich import covariance_of_sum
@@ -73,17 +73,16 @@ class SandwichUncertainty:
         sandwich, model = self.fit.sandwich, self.problem.model
         shapes = [place for place, parameter in enumerate(model.parameters) if not parameter.kind.length]
         moves = [model.scaling, *np.eye(self._count)[shapes]]
-        inflation = (t_critical(self.level, BANDS - 1) / self._critical) ** 2 / (BANDS - 1)
         misfit = across_lags(sandwich) if model.roughness is None else Check(0, 0)
         missed = np.interp(misfit.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * misfit.size**2
-        covariance = np.zeros((self._count, self._count))
-        for move, step in zip(
-            moves, [sandwich.size_step, *(sandwich.along(model.names[place]) for place in shapes)], strict=True
-        ):
-            check = across_rings(sandwich, step)
-            between = np.interp(check.score, (CHANCE, 2 * CHANCE), (0, inflation)) * check.size**2
-            covariance += (between + missed) * np.outer(move, move)
-        return covariance
+        covariance = missed * np.transpose(moves) @ moves
+        steps = sandwich.size_step, *(sandwich.along(model.names[place]) for place in shapes)
+        score = max(across_rings(sandwich, step).score for step in steps)
+        if score <= CHANCE or self.problem.survey.lone:
+            return covariance
+        layout, few = self.best.layout, (t_critical(self.level, BANDS - 1) / self._critical) ** 2
+        between = jackknife_over_bands(sandwich, (layout.lower < self.best.x) & (self.best.x < layout.upper))
+        return covariance + np.interp(score, (CHANCE, 2 * CHANCE), (0, few)) * between[layout.model, layout.model]
 
     def _unknown_priors(self) -> Array:
         """What a prior passes on if its centre is off by its own standard deviation, as the drift's velocity may be."""

@@ -41,6 +41,19 @@ def across_rings(sandwich: Sandwich, step: Array) -> Check:
     )
 
 
+def jackknife_over_bands(sandwich: Sandwich, free: Array) -> Array:
+    """The covariance of x, from how far its `free` entries move in one step when a band of rings is left out."""
+    point, scores = sandwich.point, sandwich.scores.sum(axis=0)
+    bands, jacobian = _bands(sandwich.own_amplitude(sandwich.size_step)[1]), point.jacobian[..., free]
+    moves = np.zeros((bands.shape[1], len(free)))
+    for move, band in zip(moves, bands.T > 0, strict=True):
+        own = np.tensordot(jacobian[band], point.ring_information[band] @ jacobian[band], ([0, 1], [0, 1]))
+        left = point.information[np.ix_(free, free)] - own + sandwich.discount * np.eye(len(own))
+        move[free] = np.linalg.solve(left, point.gradient[free] - np.tensordot(scores[band], jacobian[band], 2))
+    moves -= moves.mean(axis=0)
+    return moves.T @ moves * (1 - 1 / len(moves))
+
+
 def _reshaping(sandwich: Sandwich, weights: Array, probes: Sequence[str]) -> Check:
     """Whether the MSD wants to change, around the lags of these probes, by these weights (ring, term)."""
     departure = sandwich.departure(*((weights, sandwich.along(name)) for name in probes))
