@@ -43,7 +43,7 @@ class Ome:
 
     def image_number(self, name: str | None, otherwise: int) -> int:
         """tifffile leaves out an image whose planes it cannot find, so its own count may be off."""
-        named = [number for number, image in enumerate(self.images) if image.get("Name") == name]
+        named = [number for number, image in enumerate(self.images) if name and image.get("Name") == name]
         return named[0] if len(named) == 1 else otherwise
 
     def _optics(self, image: Element, channel: int) -> Optics:

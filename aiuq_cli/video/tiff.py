@@ -43,6 +43,7 @@ class _Layout(NamedTuple):
     offset: int | None = None  # of the planes, if they lie end to end
     series: int = 0
     name: str | None = None  # by which --image chooses it
+    title: str | None = None  # of the series, even if it is the only one
     indexed: bool = False  # whether pixels are to be looked up in a palette
 
     @property
@@ -179,7 +180,13 @@ def _layout(path: Path, file: tifffile.TiffFile, selection: Selection) -> _Layou
     axes = list(zip(chosen.axes, chosen.shape, strict=True))
     offset = chosen.dataoffset if chosen.keyframe.parent is file else None
     return _Layout(
-        axes, chosen.keyframe, chosen if offset is None else (), offset, number, name if len(series) > 1 else None
+        axes,
+        chosen.keyframe,
+        chosen if offset is None else (),
+        offset,
+        number,
+        name if len(series) > 1 else None,
+        chosen.name,
     )
 
 
@@ -280,7 +287,7 @@ def open_tiff(path: Path, selection: Selection, resources: ExitStack) -> Stack:
             held = layout.pages or [key]
             return [held[number] if number < len(held) else None for number in indices // layout.planes_per_page]
 
-        return tiff_metadata(file, Chosen(plane_places(axes, indices), pages, layout.series, layout.name), indices)
+        return tiff_metadata(file, Chosen(plane_places(axes, indices), pages, layout.series, layout.title), indices)
 
     holders = {Path(page.parent.filehandle.path) for page in layout.pages if page is not None}
     others = (holders | {one.resolve() for one in companions}) - {path.resolve()}

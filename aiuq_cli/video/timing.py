@@ -4,7 +4,7 @@ Stamps are believed, but for what no camera can have done. In turn:
 
 1. A stamp that is absent, zero, or out of line with both of its neighbours is missing, and is interpolated.
 2. Frames whose stamps run backwards were stored out of order, unless the clock started again.
-3. Steps that differ only as a coarse clock or a late stamp makes them differ are one interval.
+3. Steps that differ only as a coarse clock, jitter or a late stamp makes them differ are one interval.
 4. The few other steps are gaps. If they are many, the recording is uneven.
 """
 
@@ -22,6 +22,8 @@ MIN_BURSTS = 3  # gaps; fewer are pauses
 WINDOWS_TICK_S = 1 / 64
 CLOCK_TICKS_S = (1.0, 0.1, WINDOWS_TICK_S, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)  # the others come of printing few decimals
 MAX_SPREAD_TICKS = 1.5  # rounding spreads stamps over one tick about a line; frames lost at random spread them further
+MAX_JITTERED = 0.75  # of the interval, by which jitter may move a step or a stamp; a lost frame adds a whole one
+NO_STEP = 1e-5  # of the median step; two stamps so close are one time, written twice
 CROWDED = 0.6  # of a usual step; a stamp between two others that are one step apart is within half a step of one
 REMOTE = 5  # usual steps beyond all other stamps
 
@@ -116,6 +118,21 @@ def _with_late_stamps(steps: Array, regular: Array) -> Array:
     return regular
 
 
+def _off_the_line(steps: Array, regular: Array) -> Array:
+    """How far the stamps of the longest regular run lie from a straight line, or infinity if it is too short to say."""
+    stamps = np.r_[0, steps[max(_runs(regular), key=lambda run: run.stop - run.start)].cumsum()]
+    places = np.arange(len(stamps))
+    return stamps - np.polyval(np.polyfit(places, stamps, 1), places) if len(stamps) > 8 else np.array([0, np.inf])
+
+
+def _jittered_steps(steps: Array) -> Array | None:
+    """The steps of an even camera whose stamps each have an error, or None if that does not explain them."""
+    regular = np.abs(steps / steps.mean() - 1) < MAX_JITTERED
+    if regular.mean() < 0.97 or steps[regular].std() > MAX_JITTERED / 2 * steps.mean():
+        return None
+    return regular if np.abs(_off_the_line(steps, regular)).max() < MAX_JITTERED * steps.mean() else None
+
+
 def _rounded_steps(steps: Array, tick: float) -> Array | None:
     """The steps that an even camera would give on a clock of this tick, or None if that does not explain them."""
     printed = 1.01e-3 if tick == WINDOWS_TICK_S else 0.02 * tick  # such ticks are often printed in whole ms
@@ -123,14 +140,11 @@ def _rounded_steps(steps: Array, tick: float) -> Array | None:
     off_tick = np.abs(short - tick * np.round(short / tick).clip(1))
     if np.mean((short == 0) | (off_tick <= printed)) < 0.9:
         return None
-    regular = np.abs(steps - np.median(steps)) <= tick + 2 * printed
+    regular = np.abs(steps - np.quantile(steps, 0.5, method="lower")) <= tick + 2 * printed
     regular = np.abs(steps - steps[regular].mean()) < tick + printed
     if not regular.any() or not steps[regular].any():
         return None
-    stamps = np.r_[0, steps[max(_runs(regular), key=lambda run: run.stop - run.start)].cumsum()]
-    places = np.arange(len(stamps))
-    residuals = stamps - np.polyval(np.polyfit(places, stamps, 1), places)
-    return regular if len(stamps) > 8 and np.ptp(residuals) <= MAX_SPREAD_TICKS * tick else None
+    return regular if np.ptp(_off_the_line(steps, regular)) <= MAX_SPREAD_TICKS * tick else None
 
 
 def _coarse_clock(steps: Array, nominal: float | None, tick: float | None) -> tuple[Array, float] | None:
@@ -158,6 +172,9 @@ def _regular_steps(
     if exposure and exposure <= 1.05 * steps.mean() and np.mean(steps < (1 - TOLERANCE) * exposure) > 0.1:
         why = "Time stamps closer than the exposure tell when frames arrived, so the frames are taken as evenly spaced."
         return np.ones_like(plain), Doubt("frame_interval", why)
+    if (jittered := _jittered_steps(steps)) is not None and np.count_nonzero(~jittered) < odd - 2:
+        why = "The time stamps scatter about an even rate, so the frames are taken as evenly spaced."
+        return jittered, Doubt("frame_interval", why, harmless=True)
     if plain.mean() > 0.5 and (regular := _with_late_stamps(steps, plain)).sum() > plain.sum():
         why = "Some time stamps are late and the next ones catch up, so those frames are taken as evenly spaced."
         return regular, Doubt("frame_interval", why, harmless=True)
@@ -187,6 +204,7 @@ def frame_times(
     steps = np.diff(_filled(stamps[order], known))
     if steps.max() <= 0:
         return None
+    steps[np.abs(steps) < NO_STEP * np.median(steps[steps > 0])] = 0
     if (restarts := steps < 0).any():
         doubts.append(Doubt("order", "The clock jumps back, so the video is taken to break there."))
         steps[restarts] = np.median(steps[~restarts])

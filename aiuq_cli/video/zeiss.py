@@ -79,8 +79,8 @@ def open_czi(path: Path, selection: Selection, resources: ExitStack) -> Stack:
 
     def stamps_s(indices: Array, times: Array, expected_step_s: float) -> Array:
         """The file has one list of stamps, which cannot be that of every scene. Sub-blocks may have their own."""
-        listed = file.timestamps
-        fits = listed is not None and len(listed) > max(1, times.max())
+        listed = np.zeros(0) if file.timestamps is None else file.timestamps
+        fits = len(listed) > max(1, times.max())
         if not fits or len(scenes) > 1:
             own = _block_times_s(file, [blocks[index][0] if index in blocks else None for index in indices])
             if not fits or np.isfinite(own).any() or len(listed) != spans.get("T", range(1)).stop:

@@ -74,6 +74,11 @@ def test_lost_frames_are_not_taken_for_a_coarse_clock(interval):
     assert np.array_equal(timing.gaps, np.flatnonzero(np.diff(kept) > 1))
 
 
+def test_stamps_that_scatter_about_an_even_rate_are_even():
+    timing = frame_times(np.delete(EVEN + np.random.default_rng(0).normal(0, 0.007, 200), [120, 121]))
+    assert (timing.interval, timing.gaps.tolist()) == (pytest.approx(0.05, rel=0.01), [119])
+
+
 def test_late_stamps_and_times_of_arrival_are_even():
     late = frame_times(EVEN + 0.03 * (np.arange(200) % 7 == 2))
     assert (late.interval, len(late.gaps)) == (pytest.approx(0.05), 0)
@@ -83,8 +88,13 @@ def test_late_stamps_and_times_of_arrival_are_even():
 
 @pytest.mark.parametrize(
     "times",
-    [0.05 * np.flatnonzero(np.arange(500) % 5 < 2), np.geomspace(0.01, 100, 200), np.random.default_rng(0).random(200)],
-    ids=["pairs", "logarithmic", "random"],
+    [
+        0.05 * np.flatnonzero(np.arange(500) % 5 < 2),
+        np.geomspace(0.01, 100, 200),
+        np.random.default_rng(0).random(200),
+        np.linspace(0.5, 1.5, 200).cumsum(),
+    ],
+    ids=["pairs", "logarithmic", "random", "slowing"],
 )
 def test_a_schedule_is_uneven_and_keeps_its_times(times):
     timing = frame_times(np.sort(times))
@@ -201,6 +211,10 @@ def test_each_file_of_a_set_of_ome_positions_gives_its_own(tmp_path):
     for n, video in enumerate((OTHER, VIDEO)):
         assert np.array_equal(read(tmp_path / f"{n}.ome.tif"), video)
         assert interval_of(tmp_path / f"{n}.ome.tif") == pytest.approx(0.1 * (n + 1))
+    (tmp_path / "0.ome.tif").unlink()
+    imwrite(alone := tmp_path / "1.ome.tif", VIDEO, description=ome_xml(images, "urn:uuid:1.ome.tif"), metadata=None)
+    assert np.array_equal(read(alone), VIDEO)
+    assert interval_of(alone) == pytest.approx(0.2)
 
 
 def page_texts(step_ms, pixel_um=0.2):
