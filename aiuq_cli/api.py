@@ -24,7 +24,7 @@ from aiuq_cli.settings.inference import CalibrateSettings, SampleSettings
 from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.many import BatchOptions, SeriesSettings
 from aiuq_cli.settings.scene import Scene
-from aiuq_cli.settings.schema import AnalysisSettings, Caching, CompareSettings, DdmSettings, FitSettings
+from aiuq_cli.settings.schema import AnalysisSettings, Caching, CompareSettings, DdmSettings, FitSettings, MapSettings
 from aiuq_cli.simulation.camera import Simulation
 from aiuq_cli.support.files import write_file
 
@@ -118,6 +118,11 @@ def compare(video: Source, **options: Any) -> Result:
 def ddm(video: Source, **options: Any) -> Result:
     """Classical differential dynamic microscopy, as `fit` takes its arguments. With `out`, the exports are kept."""
     return _analysis("ddm", DdmSettings, _source(video), options)
+
+
+def map(video: Source, model: str | None = None, **options: Any) -> Result:
+    """The parameters and the flow on overlapping tiles, as `fit` takes its arguments. They are in `map.layers`."""
+    return _analysis("map", MapSettings, _source(video), {"model": model} | options)
 
 
 def series(videos: Source | Sequence[Source] = (), model: str | None = None, **options: Any) -> Result:

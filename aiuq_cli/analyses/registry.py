@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 ANALYSES = {  # each with its line of help
     "fit": "Estimate how the particles in a video move, with intervals.",
+    "map": "Map the parameters and the flow over the frame.",
     "compare": "Rank the models on one video.",
     "groups": "Compare the conditions of a batch, over their replicates.",
     "ddm": "Classical differential dynamic microscopy: structure function, ISF and rates.",

@@ -88,7 +88,7 @@ class DefaultFit:
                 " none if the image holds nothing but the sample."
             )
         self.pipeline, self.model = pipeline, model
-        self._recipe = Recipe(
+        self.recipe = Recipe(
             True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1
         )
         self._problems: dict[Following, Problem] = {}
@@ -98,7 +98,7 @@ class DefaultFit:
         self.stage: Stage[Fitted] = self.rings().then("fit", Fitted, key, self._compute)
 
     def rings(self, **changes: Any) -> Stage[Reduction]:
-        return self.pipeline.rings(self.pipeline.framing(windowed=True), replace(self._recipe, **changes))
+        return self.pipeline.rings(self.pipeline.framing(windowed=True), replace(self.recipe, **changes))
 
     def problem(self, follows: Following | None = None) -> Problem:
         follows = self.stage.value.follows if follows is None else follows

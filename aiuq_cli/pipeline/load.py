@@ -21,6 +21,8 @@ SATURATION_FRAMES = 8
 BLOCK_PIXELS = 4_000_000
 THUMBNAIL_SIDE = 320
 
+type Listener = Callable[[int, Array], None]  # takes a clean frame and its row, from any thread
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -48,12 +50,17 @@ def _blank_run(frames: Iterator[Array], count: int) -> int:
     return next((number for number, frame in enumerate(frames) if not is_blank(frame)), count)
 
 
+def thumbnail_step(video: Video) -> int:
+    """The pixels of the file from one of the thumbnail's to the next."""
+    return -(-max(video.stack.shape[:2]) // THUMBNAIL_SIDE)
+
+
 def _thumbnail(video: Video, row: int, cleaning: Cleaning) -> Array:
     frame, size, (height, width) = video.whole_frame(row), video.settings.bin, video.shape
     used = np.zeros(frame.shape, bool)
     inside = np.ones((height, width), bool) if cleaning.used is None else cleaning.used
     used[video.roi.y :, video.roi.x :][: height * size, : width * size] = inside.repeat(size, 0).repeat(size, 1)
-    step = -(-max(frame.shape) // THUMBNAIL_SIDE)
+    step = thumbnail_step(video)
     small = np.nan_to_num(cleaning.converted(frame[::step, ::step]).astype(float), posinf=0, neginf=0)
     shown = used[::step, ::step]
     values = np.sort(small[shown] if shown.any() else small, axis=None)
@@ -118,8 +125,8 @@ def blocks(video: Video, rows: range, advance: Callable[[float], None]) -> Itera
 class CleanPass:
     """One pass through the loaded frames, which cleans them and keeps count."""
 
-    def __init__(self, video: Video, loaded: Loaded) -> None:
-        self._video, self._loaded = video, loaded
+    def __init__(self, video: Video, loaded: Loaded, listener: Listener | None = None) -> None:
+        self._video, self._loaded, self._listener = video, loaded, listener
         self._replaced = np.zeros(len(loaded.rows), np.int32)
         self._signatures: dict[int, Array] = {}
         used = loaded.cleaning.used
@@ -134,7 +141,10 @@ class CleanPass:
         for row, frame in enumerate(decode(), start):
             mended, self._replaced[row] = cleaning.mended(frame)
             samples.append(sampled_rows(mended))
-            yield cleaning.levelled(mended)
+            clean = cleaning.levelled(mended)
+            if self._listener:
+                self._listener(row, clean)
+            yield clean
         self._signatures[start] = row_signatures(np.array(samples))
 
     def blocks(self, advance: Callable[[float], None]) -> Iterator[Block]:

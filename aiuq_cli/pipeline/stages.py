@@ -43,7 +43,7 @@ from aiuq_cli.video.interleaving import require_one_channel
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 3, "repairs": 1, "transform": 7, "rings": 8, "fit": 8, "intervals": 7, "components": 1}
+VERSIONS = {"load": 3, "repairs": 1, "places": 1, "transform": 7, "rings": 9, "fit": 9, "intervals": 8, "components": 1}
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
@@ -73,7 +73,8 @@ class Stage[Value]:
     def then(self, name: str, kind: type[Any], settings: object, compute: Callable[[], Any]) -> Stage[Any]:
         """The stage that follows. `settings` of None keep it, and all after it, out of the cache."""
         key = None if settings is None else self.key and digest_of(name, VERSIONS[name], settings, self.key)
-        return Stage(self.pipeline, name, key, kind, compute)
+        stage = Stage(self.pipeline, name, key, kind, compute)
+        return self.pipeline.fits.setdefault(key, stage) if key and name == "fit" else stage
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,12 @@ class Recipe:
     part: tuple[float, float] = (0.0, 1.0)  # of the video's length
 
 
+def reduced(spectrum: Spectrum, found: Survey, recipe: Recipe, threads: int) -> Rings:
+    spectrum = found.places.usable_modes(spectrum, found.stage.velocity)
+    sectors = max(recipe.sectors, found.places.sectors)
+    return reduce_rings(spectrum, found, recipe.differenced, recipe.segment, sectors, threads, recipe.corrected)
+
+
 class Pipeline:
     def __init__(self, video: Video, settings: AnalysisSettings, progress: Progress | None = None) -> None:
         if video.obstacle:
@@ -112,6 +119,8 @@ class Pipeline:
         self._reductions: dict[tuple[Framing, Recipe], Stage[Reduction]] = {}
         self._preview: dict[int, Array] = {}  # from the load stage, until the first transform has used it
         self._last_pass: load.CleanPass | None = None
+        self._listener: load.Listener | None = None  # of the next pass
+        self.fits: dict[str, Stage[Any]] = {}  # by key, so that regions and the whole frame share one
         self._files = video.stack.files
         self._watched = [*self._files, *filter(None, (settings.mask, getattr(settings, "regions", None)))]
         self.progress("load", 0)
@@ -130,22 +139,26 @@ class Pipeline:
         self._preview = load.preview(self.video, rows, self.threads)
         return load.load(self.video, rows, self._preview)
 
-    def clean_preview(self) -> dict[int, Array]:
-        """A few clean frames, by their number in the file."""
+    def clean_preview(self, keep: bool = False) -> dict[int, Array]:
+        """A few clean frames, by their number in the file. `keep` saves the next caller from reading them again."""
         loaded = self.load.value
-        seen, self._preview = self._preview or load.preview(self.video, loaded.rows, self.threads), {}
+        seen = self._preview or load.preview(self.video, loaded.rows, self.threads)
+        self._preview = dict(seen) if keep else {}
         return {self.video.frames[row]: loaded.cleaning(seen.pop(row)) for row in list(seen)}
 
-    def clean_blocks(self, stage: str) -> Iterator[Block]:
+    def _clean_blocks(self, stage: str) -> Iterator[Block]:
         """Every loaded frame, without what is not the sample. The caller must read them all."""
-        self._last_pass = load.CleanPass(self.video, self.load.value)
+        self._last_pass, self._listener = load.CleanPass(self.video, self.load.value, self._listener), None
         return self._last_pass.blocks(lambda share: self.progress(stage, share))
+
+    def _read_through(self) -> None:
+        for _ in threaded_map(lambda block: deque(block[1](), 0), self._clean_blocks("transform"), self.threads):
+            pass
 
     def _find_repairs(self) -> load.Repairs:
         """As a rule the transform has just made the pass."""
         if not self._last_pass:
-            for _ in threaded_map(lambda block: deque(block[1](), 0), self.clean_blocks("load"), self.threads):
-                pass
+            self._read_through()
         assert self._last_pass
         return self._last_pass.repairs()
 
@@ -187,7 +200,7 @@ class Pipeline:
 
     def transform(self, framing: Framing) -> Stage[Spectrum]:
         def compute() -> Spectrum:
-            loaded, blocks = self.load.value, self.clean_blocks("transform")
+            loaded, blocks = self.load.value, self._clean_blocks("transform")
             numbers, preview = self.video.frames[loaded.start : loaded.stop], self.clean_preview()
             spectrum = transform_video(blocks, numbers, preview, framing, loaded.cleaning.used, self.threads)
             if self.settings.bin == 1:
@@ -197,6 +210,14 @@ class Pipeline:
 
         stage = self.load.then("transform", Spectrum, framing, compute)
         return self._transforms.setdefault(framing, replace(stage, stored=framing.reach != EVERY_MODE))
+
+    def transform_with(self, framing: Framing, listener: load.Listener) -> Spectrum:
+        """The transform. The listener is shown every clean frame, in the same pass unless the transform is cached."""
+        self._listener = listener
+        spectrum = self.transform(framing).value
+        if self._listener:
+            self._read_through()
+        return spectrum
 
     def release_transforms(self) -> None:
         for stage in self._transforms.values():
@@ -234,12 +255,7 @@ class Pipeline:
             used = found if recipe.corrected else found.uncorrected()
             place = np.arange(len(used.frames.usable)) / len(used.frames.usable)
             used = used.keeping(used.frames.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
-            spectrum = found.places.usable_modes(spectrum, found.stage.velocity)
-            sectors = max(recipe.sectors, found.places.sectors)
-            rings = reduce_rings(
-                spectrum, used, recipe.differenced, recipe.segment, sectors, self.threads, recipe.corrected
-            )
-            return Reduction(rings, found)
+            return Reduction(reduced(spectrum, used, recipe, self.threads), found)
 
         stage = transform.then("rings", Reduction, (recipe, self.video.calibration.spacing_key), compute)
         return self._reductions.setdefault((framing, recipe), stage)

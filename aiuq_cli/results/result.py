@@ -73,6 +73,8 @@ class Measured(Part):
 class Result(Measured, Mapping[str, Any]):
     """It is also a read-only mapping with the content of result.json."""
 
+    pictured: ClassVar[bool] = False  # whether its main figure is stored even if no report is asked for
+
     command: str
     model: str = ""
     method: str = ""

@@ -1,15 +1,16 @@
 """The settings of each command that reads a video, and those of its output and cache."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings import units
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.estimation import Candidates, Dynamics, Material, Method
 from aiuq_cli.settings.fields import option
+from aiuq_cli.settings.space import Regions, Tiles
 from aiuq_cli.settings.video import Scales, Selection, VideoSettings
 
 _WIDTH = replace(units.LENGTH, examples="85mm or 3.4in", limits=(4e4, 5e5))
@@ -51,8 +52,26 @@ class AnalysisSettings(Caching, Output, VideoSettings, Method):
     """What every analysis of a video needs."""
 
 
-class FitSettings(AnalysisSettings, Material, Dynamics):
+class FitSettings(AnalysisSettings, Regions, Material, Dynamics):
     """The settings of `aiuq fit`."""
+
+    @model_validator(mode="after")
+    def _regions_can_be_fitted(self) -> Self:
+        if self.regions and (self.method != "aiuq" or self.model == "distribution"):
+            raise ValueError("--regions needs the default method, and a model other than distribution.")
+        return self
+
+
+class MapSettings(FitSettings, Tiles):
+    """The settings of `aiuq map`."""
+
+    @model_validator(mode="after")
+    def _tiles_are_all(self) -> Self:
+        if self.method != "aiuq" or self.model == "distribution" or self.regions:
+            raise ValueError(
+                "A map takes no --regions, other --method or --model distribution. Give those to aiuq fit."
+            )
+        return self
 
 
 class CompareSettings(AnalysisSettings, Candidates):
@@ -77,4 +96,4 @@ class ReportSettings(Figures):
     out: f.Location | None = option(None, "DIR", "Where the page goes (default: beside the result).")
 
 
-RECORDED = (Dynamics, Material, Method, Scales, Selection)  # the groups that decide a fit's numbers
+RECORDED = (Dynamics, Material, Method, Regions, Scales, Selection)  # the groups that decide a fit's numbers

@@ -45,7 +45,7 @@ def test_swimmers_are_not_taken_for_a_flow():
 
 def test_two_liquids_are_heterogeneous_and_the_interval_allows_for_it():
     result = aiuq.fit(side_by_side(0.8, 4.0), exposure=0)
-    assert "aiuq map" in result.warnings["heterogeneous"]
+    assert "aiuq.map" in result.warnings["heterogeneous"]
     assert holds(result.parameters["sigma2"], 1.2)
     assert holds(result.parameters["sigma2"], 3.0)
 

@@ -26,6 +26,7 @@ from aiuq_cli.scattering.likelihood.terms.drift import DriftError
 from aiuq_cli.scattering.likelihood.terms.flow import Shear, VaryingFlow
 from aiuq_cli.scattering.likelihood.terms.focus import Focus
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise, WhiteNoise
+from aiuq_cli.scattering.likelihood.terms.patches import Patches
 from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.terms.sectioning import Sectioning
 from aiuq_cli.scattering.likelihood.terms.stuck import StuckShare
@@ -106,6 +107,7 @@ EVERY_TERM = [
     WhiteNoise(np.full((6, 1), 100.0)),
     ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3))),
     DriftError(),
+    Patches(0.5, 10.0),
     VaryingFlow(*np.random.default_rng(0).uniform(0, 0.2, (2, 3, 6, 1)), rms=0.1, error=0.1, prior_weight=10.0),
     Shear(np.random.default_rng(0).uniform(0, 1, (3, 6, 1)), np.eye(2).repeat(3, axis=0), speed=0.4),
     StuckShare(),

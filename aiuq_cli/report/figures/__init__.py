@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import re
+from itertools import islice
 
 from aiuq_cli.report.drawing import Chart, styled
 from aiuq_cli.results.result import Result
@@ -20,3 +21,10 @@ def figures_of(result: Result, settings: Figures) -> dict[str, Chart]:
                 name = f"{stem}-{(number := number + 1)}"
             found[name] = chart
     return found
+
+
+def main_picture(result: Result, settings: Figures) -> dict[str, bytes]:
+    """The first figure as a PNG file, without drawing the others."""
+    with styled(settings):
+        charts = importlib.import_module(f"{__name__}.{result.command}").figures(result)
+        return {f"{chart.name}.png": chart.rendered("png", dpi=150) for chart in islice(charts, 1)}

@@ -115,13 +115,23 @@ def _distribution(found: Distribution, level: float) -> Chart:
     return chart
 
 
-def _frame(packed: bytes) -> Chart:
+def unpacked_frame(packed: bytes) -> Array:
+    """uint8 (y, x, 2): the first frame, and whether each pixel is used."""
     thumbnail = json.loads(packed)
-    pixels = np.frombuffer(zlib.decompress(base64.b64decode(thumbnail["zlib"])), np.uint8).reshape(thumbnail["shape"])
-    grey, used = pixels[..., :1] / 255, pixels[..., 1:] > 0
-    note = ", all of which is used." if used.all() else ". The tinted part is left out."
+    return np.frombuffer(zlib.decompress(base64.b64decode(thumbnail["zlib"])), np.uint8).reshape(thumbnail["shape"])
+
+
+def tinted(pixels: Array) -> Array:
+    """As colours, with what is left out in orange."""
+    grey = pixels[..., :1] / 255
+    return np.where(pixels[..., 1:] > 0, grey, grey * 0.4 + np.array([0.45, 0.2, 0.1])) * np.ones(3)
+
+
+def _frame(packed: bytes) -> Chart:
+    pixels = unpacked_frame(packed)
+    note = ", all of which is used." if pixels[..., 1].all() else ". The tinted part is left out."
     chart = Chart("frame", "The first frame" + note)
-    chart.panel.axes.imshow(np.where(used, grey, grey * 0.4 + np.array([0.45, 0.2, 0.1])))
+    chart.panel.axes.imshow(tinted(pixels))
     chart.panel.axes.set_axis_off()
     for name, image in zip(("grey", "used"), np.moveaxis(pixels, 2, 0), strict=True):
         chart.keep_image(name, np.arange(image.shape[1]), np.arange(image.shape[0]), image)

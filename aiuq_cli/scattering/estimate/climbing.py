@@ -20,7 +20,7 @@ from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 
 
-def _amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:
+def amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:
     """d log A / dq and, between sectors, by angle: from a local fit through the rings whose A is known."""
     rings, own = likelihood.rings.geometry, likelihood.layout.amplitude
     known, offsets = optimum.point.information.diagonal()[own], rings.q - rings.q[:, None]
@@ -51,7 +51,7 @@ def climb(problem: Problem, setup: Setup, start: dict[str, float], refit_wavevec
     try:
         if refit_wavevectors:
             rough = maximise(likelihood, x, layout.lower, layout.upper, ROUGH, max_evaluations=20)
-            mixed = Wavevectors.mixed(likelihood.rings.geometry, *_amplitude_slopes(likelihood, rough))
+            mixed = Wavevectors.mixed(likelihood.rings.geometry, *amplitude_slopes(likelihood, rough))
             setup, x = replace(setup, wavevectors=mixed), rough.point.x
             likelihood = setup.likelihood(problem)
         optimum = maximise(likelihood, x, layout.lower, layout.upper)

@@ -131,7 +131,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
         yield Notice(
             "heterogeneous",
             f"Parts of the frame move from {patches.slowest:.2g} to {patches.fastest:.2g} times as fast as the mean, so"
-            " this is an average and the intervals are widened; see where with: aiuq map VIDEO",
+            " this is an average and the intervals are widened.",
         )
     elif (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE and not problem.survey.lone:
         yield Notice(

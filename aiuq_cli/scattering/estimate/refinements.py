@@ -12,20 +12,25 @@ STIFFNESSES = 4.0 ** np.arange(6)  # of a free curve's prior
 SMOOTHING = 2.0  # log-likelihood for each effective parameter: twice Akaike's, which overfits one time in five
 
 
-def with_major_axis_first(best: Maximum) -> Maximum:
-    """The same ellipse, with its longer axis first and its angle between ±90°."""
+def major_axis_first(best: Maximum) -> dict[str, float] | None:
+    """The same ellipse, with its longer axis first and its angle between ±90°; or None if it is so already."""
     model, values = best.problem.model, best.values
     if not model.axes or "angle" not in model.names:
-        return best
+        return None
     first, second = model.axes.msds(np.ones(1), model.values(best.x[best.layout.model]))
     if first >= second and abs(values["angle"]) <= np.pi / 2:
-        return best
+        return None
     if first < second:
         for major, minor in ([name + end for end in model.axes.suffixes] for name in model.axes.base.names):
             values[major], values[minor] = values[minor], values[major]
         values["angle"] += np.pi / 2
     values["angle"] = (values["angle"] + np.pi / 2) % np.pi - np.pi / 2
-    return climb(best.problem, best.setup, values) or best
+    return values
+
+
+def with_major_axis_first(best: Maximum) -> Maximum:
+    values = major_axis_first(best)
+    return (climb(best.problem, best.setup, values) if values else None) or best
 
 
 def with_chosen_smoothness(best: Maximum) -> Maximum:

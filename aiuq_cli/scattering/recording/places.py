@@ -47,7 +47,8 @@ class Places:
 
     @property
     def could_hide_shear(self) -> bool:
-        return HIDDEN_SHEAR[0] < self.peclet < HIDDEN_SHEAR[1]
+        """If the flow varies over the frame, the fitted scale of its speeds takes up a little shear too."""
+        return HIDDEN_SHEAR[0] < self.peclet < HIDDEN_SHEAR[1] and not self.flow
 
     @property
     def sectors(self) -> int:
@@ -70,9 +71,9 @@ class Places:
         if np.isnan(found.score):
             outcome = "The video is too short, too slow or too sparse to tell."
         elif found.found:
-            outcome = f"Its rate varies by {found.spread:.0%}, and the intervals were widened."
+            outcome = f"The rate varies over the frame by {found.spread:.0%}, so the intervals were widened."
         else:
-            outcome = f"No: its rate varies by {found.spread:.0%}."
+            outcome = f"No: the rate varies by {found.spread:.0%}."
         question = "Does the sample differ from place to place?"
         patches = Decision(question, found.score, patchiness.MIN_SCORE, outcome, found.found)
         outcome = "Only the third of the modes that lie most nearly across the flow was used."
@@ -87,4 +88,7 @@ def look_at_places(spectrum: Spectrum, signal: Signal, stage: StagePath, usable:
     score, flow = find_flow(band, cells)
     flows = stage.followed_speed > 0 or (stage.unsteady and stage.drift_score > STEADY)
     shear, peclet = (shear_score(band, stage.velocity), peclet_number(band, stage.velocity)) if flows else (np.nan, 0.0)
-    return Places(score, flow, shear, peclet, find_patchiness(band, cells, flow, shear > MIN_SHEAR_SCORE))
+    patches = find_patchiness(band, cells, flow, shear > MIN_SHEAR_SCORE)
+    if patches.found and flow:  # places that differ in both ways pass for shear, and only a map can part them
+        return Places(score, flow, patchiness=patches)
+    return Places(score, flow, shear, peclet, patches)

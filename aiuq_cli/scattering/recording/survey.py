@@ -93,13 +93,20 @@ def _steady_path(drift: Velocity, slip: Array, follows: Following) -> StagePath:
 
 
 def survey(
-    spectrum: Spectrum, breaks: Array, follows: Following = Following.VIBRATION, times: Array | None = None
+    spectrum: Spectrum,
+    breaks: Array,
+    follows: Following = Following.VIBRATION,
+    times: Array | None = None,
+    known: Frames | None = None,
 ) -> Survey:
-    """Survey a recording whose time stamps show gaps at the steps `breaks`. Uneven frames have `times`."""
+    """Survey a recording whose time stamps show gaps at the steps `breaks`. Uneven frames have `times`.
+
+    A part of the frame is given the frames that are `known` from the whole.
+    """
     rings = len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(SAMPLE_VALUES // (len(spectrum.modes) * rings), *SAMPLE_MODES)))
     modes = spectrum.modes.take(index, axis=1)
-    frames = find_frames(modes, grid, breaks, times, spectrum.noise_modes)
+    frames = known or find_frames(modes, grid, breaks, times, spectrum.noise_modes)
     steps = np.flatnonzero(frames.usable)
 
     def ring_power(values: Array) -> Array:
@@ -139,7 +146,9 @@ def survey(
             stage, phases, whole, drift.estimate, exponent_if_stiff(structure[:, lags & (lags - 1) == 0], power, moving)
         )
     if stage.is_followed and (decision := roams_alone(spectrum, steps)):
-        return replace(survey(spectrum, breaks, Following.NOTHING, times), lone=LoneParticle(decisions=(decision,)))
+        return replace(
+            survey(spectrum, breaks, Following.NOTHING, times, known), lone=LoneParticle(decisions=(decision,))
+        )
     if stage.unsteady:
         lags, structure = rough_structure(seen_from(stage, whole), grid, frames.usable, np.zeros(2))
     signal = Signal(np.sqrt(q2), power, moving, lags, structure, motion_score, centred)

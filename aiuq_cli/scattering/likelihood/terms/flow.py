@@ -93,6 +93,13 @@ class Shear(Term):
     basis: Array  # (row, knot): σ² = speed² × basis @ the unknowns
     speed: float
 
+    @classmethod
+    def of(cls, velocity: Array, geometry: Geometry) -> Shear:
+        alignment = np.cos(_directions(geometry) - np.arctan2(velocity[1], velocity[0])).T[..., None] ** 2
+        log_q = np.log(geometry.q)
+        basis = hat_functions(log_q, np.linspace(log_q.min(), log_q.max(), KNOTS))
+        return cls(alignment, basis, float(np.hypot(*velocity)))
+
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
         return tuple(Unknown(f"variance {knot}", 0.02, 0.0, MAX_SHEAR) for knot in range(self.basis.shape[1]))
@@ -126,16 +133,13 @@ def propose_flow(best: Maximum) -> Proposal | None:
 
 
 def propose_shear(best: Maximum) -> Proposal | None:
-    places, (x, y) = best.problem.survey.places, best.problem.survey.stage.velocity
+    places = best.problem.survey.places
     if np.isnan(places.shear_score):
         return None
     test = "Do speeds differ along the flow?", places.shear_score, MIN_SHEAR_SCORE
     if places.sectors == 1:
         return Proposal(*test)
-    geometry = best.likelihood.rings.geometry
-    alignment, log_q = np.cos(_directions(geometry) - np.arctan2(y, x)).T[..., None] ** 2, np.log(geometry.q)
-    basis = hat_functions(log_q, np.linspace(log_q.min(), log_q.max(), KNOTS))
-    term = Shear(alignment, basis, float(np.hypot(x, y)))
+    term = Shear.of(best.problem.survey.stage.velocity, best.likelihood.rings.geometry)
     return Proposal(*test, [term], gain=None if places.could_hide_shear else MIN_GAIN, notable=places.shows_shear)
 
 

@@ -11,6 +11,8 @@ from aiuq_cli.scattering.likelihood.checks import AGREEMENT, beyond_the_msd
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, NoiseTerm, Reading, Unknown, Variables
+from aiuq_cli.scattering.modes.geometry import Geometry
+from aiuq_cli.scattering.recording.signal import Signal
 
 KNOTS = 6  # of the noise against log q
 MAX_MEMORY = 0.9  # noise that lasts longer cannot be told from slow motion
@@ -54,12 +56,15 @@ class ColouredNoise(NoiseTerm):
 
 
 def coloured_noise(best: Maximum) -> list[ColouredNoise]:
+    return coloured_noise_of(best.likelihood.rings.geometry, best.problem.survey.signal)
+
+
+def coloured_noise_of(geometry: Geometry, signal: Signal) -> list[ColouredNoise]:
     """The term, if there are rings enough for it. Its basis is scaled by the change of each ring in one frame."""
-    geometry = best.likelihood.rings.geometry
     if len(q := geometry.q) < KNOTS:
         return []
     knots, order = np.quantile(q, np.linspace(0, 1, min(KNOTS, len(q) // 2))), q.argsort()
-    scale = np.interp(knots, q[order], best.problem.survey.signal.structure[geometry.ring[order], 0])
+    scale = np.interp(knots, q[order], signal.structure[geometry.ring[order], 0])
     return [ColouredNoise(scale * hat_functions(np.log(q), np.log(knots)))]
 
 

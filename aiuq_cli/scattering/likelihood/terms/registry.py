@@ -9,11 +9,13 @@ from aiuq_cli.scattering.likelihood.terms import (
     flow,
     focus,
     noise,
+    patches,
     sectioning,
     stuck,
 )
 
 CANDIDATES = (
+    patches.CANDIDATE,
     averaging.CANDIDATE,
     codec.CANDIDATE,
     flow.OVER_THE_FRAME,

@@ -1,0 +1,133 @@
+"""The Fourier modes of many patches, from one stream of frames."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.appearance import rim_share
+from aiuq_cli.scattering.modes.grid import (
+    Grid,
+    coarse_window,
+    make_grid,
+    make_window,
+    ring_edges,
+    ring_spacing,
+    window_spread,
+)
+from aiuq_cli.scattering.modes.roundness import binned
+from aiuq_cli.scattering.modes.spectrum import CORE_SHARE, MIN_RING_MODES, Framing, Spectrum
+from aiuq_cli.scattering.modes.transform import FrameTransform
+from aiuq_cli.scattering.space.patches import Patch, signal_below
+from aiuq_cli.support.errors import UsageError
+
+MIN_RINGS = 6
+NARROW_RINGS = 4  # of a tile; the rest are joined in pairs, which halves the cost of its fit
+TILE_REACH = 1.25  # times the q that holds most of the signal; higher rings add little to a fit of a few particles
+HEADROOM = 1.3  # the Nyquist frequency of binned pixels over the highest q in use, so that no signal is aliased
+MIN_BINNED_SIDE = 48
+
+
+@dataclass(frozen=True)
+class _Patch:
+    """All is in binned pixels."""
+
+    patch: Patch
+    grid: Grid
+    window: Array
+    transform: FrameTransform
+    where: Array  # of the grid's modes in the transform
+    modes: Array
+    brightness: Array
+
+    def add(self, row: int, frame: Array, masked: bool) -> None:
+        pixels, used = frame[self.patch.box], self.patch.used
+        if masked:  # so that the neighbours do not even move the mean
+            pixels = np.where(used, pixels, pixels.mean(where=used, dtype=np.float32))
+        spectrum, self.brightness[row] = self.transform(pixels, row)
+        spectrum.take(self.where, out=self.modes[row], mode="clip")
+
+
+def _binned_patch(patch: Patch, size: int) -> Patch:
+    top, left = -patch.top % size, -patch.left % size
+    used = binned(patch.used[top:, left:], size) == size**2
+    return Patch((patch.top + top) // size, (patch.left + left) // size, used)
+
+
+def _largest_ring(counts: Array, modes: float) -> int:
+    most = int(counts.max(initial=MIN_RING_MODES))
+    while np.minimum(counts, most).sum() > modes:
+        if most <= MIN_RING_MODES:
+            raise UsageError("So many tiles or regions of so many frames do not fit in memory. Use fewer of either.")
+        most = max(most * 3 // 4, MIN_RING_MODES)
+    return most
+
+
+class PatchTransforms:
+    """Takes the frames one by one, from any thread. They are binned first if the signal is coarse enough."""
+
+    def __init__(self, patches: Sequence[Patch], glance: Spectrum, framing: Framing, frames: int, tiled: bool) -> None:
+        """`glance` sets the range of q. Large rings are thinned to keep within half of the framing's values."""
+        reach, self._stripes, self._aspect, self._size = (
+            glance.grid.edges[-1],
+            glance.appearance.stripes,
+            framing.aspect,
+            1,
+        )
+        if tiled and patches:
+            reach = reach if framing.reach else min(reach, TILE_REACH * signal_below(glance, CORE_SHARE))
+            smallest = min(min(patch.used.shape) for patch in patches)
+            self._size = max(1, int(min(np.pi / max(self._aspect, 1) / reach / HEADROOM, smallest / MIN_BINNED_SIDE)))
+        small = [_binned_patch(patch, self._size) for patch in patches]
+        grids = {shape: self._grid(shape, reach * self._size, tiled) for shape in {one.used.shape for one in small}}
+        counts = np.array([count for one in small for count in grids[one.used.shape][0].counts], int)
+        most = _largest_ring(counts, framing.max_values / 2 / frames)
+        self._patches = [self._planned(one, *grids[one.used.shape], most, frames) for one in small]
+        self._masked = [not one.used.all() for one in small]
+
+    def _grid(self, shape: tuple[int, int], reach: float, wide: bool) -> tuple[Grid, tuple[int, int]]:
+        """The modes of a patch, and the shape to which it is padded."""
+        from aiuq_cli.numerics.fftw import pyfftw
+
+        padded = (pyfftw.next_fast_len(shape[0]), 2 * pyfftw.next_fast_len((shape[1] + 1) // 2))
+        edges = ring_edges(spacing := ring_spacing(shape, self._aspect), self._aspect, True)
+        edges = edges[: max(MIN_RINGS, int(np.searchsorted(edges, reach))) + 1]
+        if wide and len(edges) > 2 * MIN_RINGS:
+            edges = np.r_[edges[:NARROW_RINGS], edges[NARROW_RINGS::2]]
+        grid = make_grid(padded, self._aspect, edges)
+        return grid.without_axes(self._stripes, 1.5 * spacing) if self._stripes else grid, padded
+
+    def _planned(self, patch: Patch, grid: Grid, padded: tuple[int, int], most: int, frames: int) -> _Patch:
+        grid, window = grid.thinned(most)[0], make_window(patch.used.shape, patch.used)
+        unscaled = window / np.float32(self._size)  # which gives the sums of binned pixels the noise of one
+        transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, self._stripes)
+        modes = np.empty((frames, len(grid.qx)), np.complex64)
+        return _Patch(patch, grid, window, transform, grid.column * padded[0] + grid.row, modes, np.empty(frames))
+
+    def add(self, row: int, frame: Array) -> None:
+        frame = binned(frame, self._size) if self._size > 1 else frame
+        for patch, masked in zip(self._patches, self._masked, strict=True):
+            patch.add(row, frame, masked)
+
+    def spectra(self, whole: Spectrum, variance: Array) -> Iterator[Spectrum]:
+        """Once every frame is in. `variance` is each pixel's over time, and the camera is that of `whole`."""
+        size, noise = self._size, whole.appearance.noise
+        camera, variance = replace(whole, modes=np.zeros(0)), binned(variance, size) / size**2
+
+        def spectrum(one: _Patch) -> Spectrum:
+            window, own, grid = one.window, variance[one.patch.box], one.grid
+            x, y = window_spread(window, self._aspect, own - 0.9 * noise, 1)
+            rim = rim_share(window, own, noise, float(np.mean(own * window**2)) - noise)
+            return replace(
+                camera,
+                modes=one.modes,
+                grid=replace(grid, qx=grid.qx / size, qy=grid.qy / size, edges=grid.edges / size),
+                brightness=one.brightness,
+                spacing=ring_spacing(window.shape, self._aspect) / size,
+                window=coarse_window(window),
+                spread=(x / size**2, y / size**2),
+                appearance=replace(camera.appearance, rim=rim),
+            )
+
+        return (spectrum(self._patches.pop(0)) for _ in range(len(self._patches)))
