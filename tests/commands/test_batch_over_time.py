@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lab import batch, command, in_this_process, linked, mask, movie, put, statuses, summary
+from lab import SIDE, batch, command, in_this_process, linked, mask, movie, put, statuses, summary
 
 import aiuq_cli as aiuq
 
@@ -317,6 +317,19 @@ def test_group_by_compares_the_conditions_of_the_sheet():
     first, second, third, fourth = (float(row["D"]) for row in summary())
     assert ratio == pytest.approx((third * fourth / first / second) ** 0.5, rel=0.1)
     assert batch(*words, "--digest") == (0, "", "")
+
+
+def test_each_region_has_a_row_until_the_regions_are_redrawn():
+    put("f/cells.tif", np.concatenate([movie(0), movie(6)], axis=2))
+    labels = np.repeat(np.uint8([[1, 2]]), SIDE, axis=1).repeat(SIDE, axis=0)
+    put("f/labels.tif", labels)
+    put("f/aiuq.yaml", "regions: labels.tif\n")
+    assert "Region 2: D = " in batch("f", "--digest").out
+    assert [row["region"] for row in summary()] == ["1", "2"]
+    assert [float(row["D"]) for row in summary()] == pytest.approx([0.2, 0.8], rel=0.3)
+    put("f/labels.tif", 3 - labels)
+    batch("e")
+    assert statuses()[1:] == [("cells.tif", "bm_regions-labels", "stale")]
 
 
 def test_a_ledger_that_was_cut_short_costs_one_fit():
