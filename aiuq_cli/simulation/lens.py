@@ -21,7 +21,7 @@ RESIDUE = 2e-3  # of the largest singular value of the transfer function, below 
 MAX_PHASE = 600.0  # radians of defocus at the rim of the pupil; more would need too fine a quadrature
 
 
-def _transfer(scene: Scene, heights: Array, q: Array) -> Array:
+def transfer_function(scene: Scene, heights: Array, q: Array) -> Array:
     """The two-dimensional transfer function shaped (height, q), as the Hankel transform of the image."""
     assert scene.na
     unit = 2 * np.pi * scene.pixel_size / scene.wavelength
@@ -61,7 +61,7 @@ class Lens:
             2 * np.pi * grid(side + 2 * MARGIN) for grid, side in zip((fft.fftfreq, fft.rfftfreq), shape, strict=True)
         )
         q = np.linspace(0, np.pi * np.sqrt(2), 300)
-        transfer = _transfer(scene, heights, q)
+        transfer = transfer_function(scene, heights, q)
         left, sizes, right = np.linalg.svd(transfer / np.abs(transfer).max(), full_matrices=False)
         terms = np.count_nonzero(sizes > RESIDUE * sizes[0])
         by_mode = [np.interp(np.hypot(qy[:, None], qx), q, row) for row in sizes[:terms, None] * right[:terms]]

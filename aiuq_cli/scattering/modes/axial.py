@@ -15,7 +15,7 @@ BINS = 21  # of q_z
 NODES = np.linspace(0.02, 0.98, 13)  # shares of the highest q that passes, between which ⟨q_z²⟩ / q² is interpolated
 
 
-def _moments(q: float, pupil: float, source: float, phase_object: bool) -> tuple[float, float]:
+def _moments(q: float, pupil: float, source: float, parity: int) -> tuple[float, float]:
     """⟨q_z²⟩ / q², and the variance of q_z² over its squared mean, at one q.
 
     All wavevectors are in units of k₀, and q is along x.
@@ -27,20 +27,20 @@ def _moments(q: float, pupil: float, source: float, phase_object: bool) -> tuple
     axial = np.sqrt((1 - (x + q) ** 2 - y**2).clip(0)) - np.sqrt((1 - x**2 - y**2).clip(0))
     reach = np.abs(axial).max() + 1e-12
     density, edges = np.histogram(axial, BINS, (-reach, reach), weights=np.broadcast_to(height, y.shape))
-    weights = (density - phase_object * density[::-1]) ** 2 + 1e-30
+    weights = (density + parity * density[::-1]) ** 2 + 1e-30
     second, fourth = (np.average(((edges[1:] + edges[:-1]) / 2) ** n, weights=weights) for n in (2, 4))
     return second / q**2, fourth / second**2 - 1
 
 
-def axial_moments(q: Array, cutoff: float, aperture: float, condenser: float | None, phase_object: bool) -> Array:
+def axial_moments(q: Array, cutoff: float, aperture: float, condenser: float | None, parity: int) -> Array:
     """⟨q_z²⟩ and the dispersion of q_z², shaped (2, q), for an objective whose `cutoff` 4π NA / λ is in the unit of q.
 
-    With no `condenser` aperture the particles shine by themselves. A `phase_object` has no contrast in focus, so
-    its transfer function is odd in q_z.
+    With no `condenser` aperture the particles shine by themselves. Transmitted light gives each q_z its mirror image
+    too, with the `parity` −1 for a phase object in bright field, and 1 in phase contrast. Fluorescence has 0.
     """
     pupil = min(aperture / WATER_INDEX, 0.999)  # no steeper ray can travel in water
     source = pupil if condenser is None else min(condenser / WATER_INDEX, pupil)
     nodes = NODES * (pupil + source)
-    ratios, dispersions = np.array([_moments(node, pupil, source, phase_object) for node in nodes]).T
+    ratios, dispersions = np.array([_moments(node, pupil, source, parity) for node in nodes]).T
     places = q / cutoff * 2 * aperture / WATER_INDEX
     return np.array([q**2 * np.interp(places, nodes, ratios), np.interp(places, nodes, dispersions).clip(0.05)])

@@ -88,5 +88,5 @@ class StagePath:
             return seen
         leaks = np.sin(np.sqrt(self.spread) * (path - path.mean(axis=0))).astype(np.float32)
         camera, variance = static_image(seen, turn, leaks, modes[steps].mean(axis=0), steps)
-        camera += drawn * np.sqrt(variance) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
+        camera += drawn * np.sqrt(variance.clip(0)) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
         return seen - camera.astype(np.complex64) * turn

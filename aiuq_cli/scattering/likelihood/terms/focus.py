@@ -30,6 +30,7 @@ PHASE_SLOPE = -0.5
 SECTIONED = 0.3  # of the wide-field ⟨q_z²⟩, which an ideal pinhole adds to a constant; an open one adds all of it
 NEGLIGIBLE = 0.002  # of the MSD
 TRANSMITTED = {"brightfield": "bright field", "phase": "phase contrast"}
+PARITIES = {"brightfield": -1, "phase": 1}
 QUANTILES = (np.arange(5) + 0.5) / 5  # that stand for a prior
 
 
@@ -96,7 +97,7 @@ def _moments(best: Maximum, contrast: str) -> Array:
     shares = np.interp(np.roll(QUANTILES, 2), (0, 1), CONDENSERS)  # out of step with the apertures
     condensers = [(optics.condenser_aperture or one) if contrast in TRANSMITTED else None for one in shares * apertures]
     lenses = dict.fromkeys(zip(cutoffs, apertures, condensers, strict=True))
-    return np.array([axial_moments(q, *lens, contrast == "brightfield") for lens in lenses])
+    return np.array([axial_moments(q, *lens, PARITIES.get(contrast, 0)) for lens in lenses])
 
 
 def propose(best: Maximum) -> Proposal | None:

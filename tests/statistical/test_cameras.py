@@ -1,0 +1,120 @@
+"""What cameras, codecs and preprocessing do to frames, and videos of one particle."""
+
+import io
+
+import av
+import numpy as np
+import pytest
+
+import aiuq_cli as aiuq
+
+from conftest import LAB, holds
+
+
+def recorded(sigma2=2, **scene):
+    return aiuq.simulate("bm", {"sigma2": sigma2}, **LAB | scene).video
+
+
+def changes(result):
+    return " ".join(decision["outcome"] for decision in result["decisions"] if decision["changed"])
+
+
+@pytest.mark.parametrize(
+    ("scene", "said"),
+    [
+        ({"frame_memory": 0.5}, "of the one before"),
+        ({"running_mean": 3}, "running mean of 3"),
+        ({"bands": 0.1}, "Stripes along each row"),
+        ({"row_noise": 5}, "Stripes along each row"),
+    ],
+    ids=str,
+)
+def test_what_the_camera_did_is_named_and_allowed_for(scene, said):
+    result = aiuq.fit(recorded(**scene)[10:], exposure=0)
+    assert said in changes(result)
+    assert result.parameters["sigma2"].estimate == pytest.approx(2, rel=0.06)
+
+
+def test_a_sound_video_needs_no_term(brownian):
+    result = aiuq.fit(brownian)
+    assert [term["name"] for term in result["terms"]] == ["background", "weights", "exposure", "noise"]
+    assert changes(result) == ""
+
+
+@pytest.mark.parametrize("centre", [np.mean, np.median])
+def test_subtracting_a_static_image_changes_nothing(centre):
+    video = recorded(0.2)
+    plain, less = (aiuq.fit(one).parameters["D"] for one in (video, video - centre(video, axis=0)))
+    assert less[:3] == pytest.approx(plain[:3], rel=0.01)
+
+
+@pytest.mark.parametrize("centre", [np.mean, np.median])
+def test_a_subtraction_that_was_cut_off_at_zero_is_refused(centre):
+    video = recorded(0.2)
+    with pytest.raises(aiuq.InputError, match="below zero"):
+        aiuq.fit((video - centre(video, axis=0)).clip(0).astype(np.uint16))
+
+
+@pytest.mark.parametrize("sigma2", [0.1, 2])
+def test_a_background_that_is_simply_dark_is_not_refused(sigma2):
+    light = (recorded(sigma2, uneven_light=0, noise=0) - 100.0) / 10 + 0.4
+    result = aiuq.fit(np.random.default_rng(0).poisson(light).astype(np.uint8), exposure=0, level=0.99)
+    assert holds(result.parameters["sigma2"], sigma2)
+
+
+def test_interlaced_fields_are_fitted_as_blur_even_if_the_exposure_is_known():
+    fields = recorded(1, frames=300)
+    video = fields[::2].copy()
+    video[:, 1::2] = fields[1::2, 1::2]
+    assert holds(aiuq.fit(video, exposure=0).parameters["sigma2"], 2)
+
+
+def test_a_colour_mosaic_is_not_interlacing(brownian):
+    assert "interlacing" not in aiuq.fit(brownian * np.tile([[1.0, 0.5], [0.5, 0.1]], (48, 48))).warnings
+
+
+def test_cosmic_rays_are_not_dropped_frames(brownian):
+    video, rng = brownian.copy(), np.random.default_rng(0)
+    video[rng.integers(150, size=12), *rng.integers(20, 76, (2, 12))] = 20_000
+    assert "dropped_frames" not in aiuq.fit(video).warnings
+
+
+def test_a_narrow_strip_raises_no_alarm():
+    for seed in range(3):
+        assert "q_dependence" not in aiuq.fit(recorded(size=257, height=33, seed=seed)).warnings
+
+
+def test_compression_is_seen_in_frames_that_were_saved_again():
+    content = io.BytesIO()
+    with av.open(content, "w", "mp4") as movie:
+        stream = movie.add_stream("libx264", rate=25, options={"threads": "1"})
+        stream.cctx.height = stream.cctx.width = 96
+        for frame in (recorded(0.3) // 4).clip(0, 255).astype("u1"):
+            movie.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+        movie.mux(stream.encode())
+    content.seek(0)
+    with av.open(content, "r") as movie:
+        result = aiuq.fit(np.array([frame.to_ndarray(format="gray") for frame in movie.decode(video=0)]), "fbm")
+    assert "compressed" in changes(result)
+    assert holds(result.parameters["alpha"], 1)
+
+
+@pytest.mark.parametrize("stuck", [0, 3])
+def test_one_trapped_bead_is_not_taken_for_the_stage(stuck):
+    truth = {"plateau": 2.2, "tau": 3}
+    video = aiuq.simulate("ou", truth, size=96, frames=300, particles=1, spot_size=4, stuck=stuck, seed=1).video
+    result = aiuq.fit(video, "ou", exposure=0)
+    assert "one particle" in changes(result)
+    assert {name: result.parameters[name].estimate for name in truth} == pytest.approx(truth, rel=0.25)
+
+
+def test_one_swimmer_is_not_taken_for_a_drift():
+    truth = {"sigma2": 0.2, "speed": 0.5, "speed_spread": 0.2, "motile_share": 1}
+    result = aiuq.fit(aiuq.simulate("swimmers", truth, size=192, frames=100, particles=1).video, "fbm", exposure=0)
+    assert not result["drift"]["removed"]
+    assert result.parameters["alpha"].lower > 1.2
+
+
+@pytest.mark.long
+def test_real_water_is_not_superdiffusive(shared):
+    assert holds(aiuq.fit(shared / "videos" / "bulk_water", "fbm").parameters["alpha"], 1)
