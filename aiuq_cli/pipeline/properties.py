@@ -59,7 +59,13 @@ def _moduli(
 
     def band(part: Callable[[Array], Array]) -> Band:
         bounds = curve(lambda theta: part(modulus(theta)) / size)
-        return Band(*_widened(bounds, half * bounds.estimate)).scaled(size).at(slice(None, None, -1))
+        bounds = _widened(bounds, half * bounds.estimate)
+        # No passive sample has a negative modulus. One that is fitted so is all error, which could as well be upward.
+        return (
+            Band(*bounds._replace(upper=np.maximum(bounds.upper, -bounds.estimate)))
+            .scaled(size)
+            .at(slice(None, None, -1))
+        )
 
     creep = _widened(curve(lambda theta: rheology.log_compliance(log_msd(theta, lags), temperature, radius_m)), half)
     return {

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lab import SIDE, batch, command, in_this_process, linked, mask, movie, put, statuses, summary
 
 import aiuq_cli as aiuq
 
 from conftest import ROOT
+from lab import SIDE, batch, command, in_this_process, linked, mask, movie, put, statuses, summary
 
 BOTH = ("--model", "bm,fbm")
 

@@ -13,9 +13,10 @@ import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
-from lab import batch, command, linked, mask, movie, put, summary
 
 import aiuq_cli as aiuq
+
+from lab import batch, command, linked, mask, movie, put, summary
 
 NAMES = ("d/a.tif", "d/b.tif", "d/day/a.tif", "e/c.tif")
 CONFIGS = ("d", "d/day", "e")

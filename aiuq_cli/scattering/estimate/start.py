@@ -16,6 +16,7 @@ from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors, rough_decay
 from aiuq_cli.scattering.recording.signal import MIN_CORE_RINGS, Span
 
 USUAL_DISCOUNT = 10.0  # see Sandwich.discount; it weights a free curve's prior until the fit has its own
+TWO_FIELDS = 0.75  # the exposure that takes as much off a Brownian MSD as two instants half a frame apart do
 BLURRED_AWAY = 20.0  # times D(q, 1): the A of a ring so fast that the exposure hides most of its power
 
 
@@ -76,6 +77,8 @@ def start_of(problem: Problem, span: Span) -> tuple[Setup, dict[str, float]]:
     amplitudes = np.log([_least_squares(decay, structure, noise)[0], structure[:, 0] * 1e-6, ceiling])
     known = geometry.ring < len(lone := problem.survey.lone.amplitude)
     amplitudes[:, known] = np.log(lone[geometry.ring[known]])
-    exposure = None if problem.survey.appearance.interlaced else problem.exposure  # two fields blur as a long one does
+    exposure = problem.exposure
+    if problem.survey.appearance.interlaced and exposure is not None:
+        exposure = min(TWO_FIELDS + exposure / 2, 1.0)
     terms = Blur(exposure), WhiteNoise(np.full((len(rings), 1), unit), float(noise / unit))
     return Setup(span, wavevectors, terms, amplitudes, USUAL_DISCOUNT), dict(zip(model.names, theta, strict=True))

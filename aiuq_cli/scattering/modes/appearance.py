@@ -11,6 +11,9 @@ from aiuq_cli.scattering.modes.roundness import binned
 
 SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
 RIM = 0.3  # of the window's height
+MIN_ZEROS = 0.4  # of the time, for a usual pixel; noise that is cut off at its middle gives a half
+MORE_ZEROS = 0.12  # several times what chance gives over a fiftieth of the pixels
+BRIGHT = 0.2  # of a pixel's largest value
 INTERLACED = 2.0  # see Appearance
 
 
@@ -70,12 +73,12 @@ def interlacing(power: Array) -> float:
 def was_subtracted_and_clipped(sample: Array) -> bool:
     """Whether pixels shaped (frame, y, x) lost a mean or median image, and then all that fell below zero.
 
-    Every pixel is then zero about half of the time or more, and most often where a particle has been. On a
-    background that is simply dark, a pixel that particles visit is zero least often.
+    Where a slow particle has been, a pixel is then either bright or exactly zero. On a background that is simply
+    dark, such a pixel is no more often zero, when it is not bright, than any other pixel.
     """
-    zeros, variance = (sample == 0).mean(axis=0), sample.var(axis=0)
-    if sample.min() < 0 or np.count_nonzero(changing := variance > 0) < 100:
+    pixels = sample.reshape(len(sample), -1)
+    usual = np.median((pixels == 0).mean(axis=0))
+    if pixels.min() < 0 or usual < MIN_ZEROS:
         return False
-    order = np.argsort(variance[changing])
-    quiet, *_, busy = (part.mean() for part in np.array_split(zeros[changing][order], 4))
-    return bool(0.4 < quiet < 0.75 and busy > quiet - 0.02)
+    busiest = pixels[:, np.argsort(pixels.var(axis=0))[-pixels.shape[1] // 50 :]]
+    return bool(np.mean(busiest[busiest <= BRIGHT * busiest.max(axis=0)] == 0) > usual + MORE_ZEROS)

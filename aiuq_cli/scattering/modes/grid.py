@@ -10,6 +10,8 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 
 TAPER = 0.3  # the share of each axis that the Tukey window tapers
+MIN_TAPER = 12.0  # pixels on each side; a particle crosses a narrower slope so abruptly that it leaks into high q
+STRIP_SIDE = 64  # pixels; a frame that is narrower, but long, keeps the low q of a square of this side
 MASK_TAPER = 0.08  # the width of the taper inside a mask's outline, as a share of the shorter side
 OUTLINE = 48  # the fewest samples along each axis of a coarse window
 FIRST_RING = 4  # the window mixes the rings below with the frame's mean
@@ -72,9 +74,13 @@ class Grid:
         return replace(self, **picked, starts=np.r_[0, counts.cumsum()])
 
 
-def ring_spacing(shape: tuple[int, int], aspect: float) -> float:
-    """The coarser of the two steps between modes. `aspect` is a pixel's height over its width."""
-    return 2 * np.pi / min(shape[0] * aspect, shape[1])
+def ring_spacing(shape: tuple[int, int], aspect: float, windowed: bool = True) -> float:
+    """The width of the first rings, as a rule the coarser of the two steps between modes.
+
+    `aspect` is a pixel's height over its width.
+    """
+    short, long = sorted((shape[0] * aspect, shape[1]))
+    return 2 * np.pi / (max(short, min(long, STRIP_SIDE)) if windowed else short)
 
 
 def ring_edges(spacing: float, aspect: float, widening: bool) -> Array:
@@ -107,7 +113,9 @@ def _raised_cosine(depth: Array) -> Array:
 
 def make_window(shape: tuple[int, int], mask: Array | None) -> Array:
     """A Tukey window of unit mean square, which also falls smoothly to zero at the mask's outline."""
-    depths = [(np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5) / (TAPER * n / 2) for n in shape]
+    depths = [
+        (np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5) / min(max(TAPER * n / 2, MIN_TAPER), n / 2) for n in shape
+    ]
     window = np.outer(*(_raised_cosine(depth).astype(np.float32) for depth in depths))
     if mask is not None and not mask.all():
         from scipy.ndimage import distance_transform_edt

@@ -145,7 +145,7 @@ def transform_video(
     if framing.windowed:  # padding a windowed frame is harmless, and a prime size is twelve times slower
         window = make_window(shape, mask)
         padded = (pyfftw.next_fast_len(shape[0]), 2 * pyfftw.next_fast_len((shape[1] + 1) // 2))
-    spacing = ring_spacing(shape, framing.aspect)
+    spacing = ring_spacing(shape, framing.aspect, framing.windowed)
     grid = make_grid(padded, framing.aspect, ring_edges(spacing, framing.aspect, framing.windowed))
 
     seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1), threads)

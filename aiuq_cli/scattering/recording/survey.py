@@ -126,8 +126,7 @@ def survey(
     lasting = np.clip(1 - step_power * reciprocal(2 * variance), 0.05, 1)
     weights = grid.per_mode(lasting * reciprocal(step_power))
     phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread)
-    if times is not None:  # the tests of vibration rest on the spectrum of even steps
-        phases, follows = UnevenPhases(**vars(phases), times=times), min(follows, Following.DRIFT)
+    phases = phases if times is None else UnevenPhases(**vars(phases), times=times)
     if (drift := phases.rough()).score > MIN_DRIFT_SCORE:
         drift = phases.refined(drift)
 
@@ -140,7 +139,9 @@ def survey(
     slip = np.maximum(1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300), 0.5)
     stage = _steady_path(drift, slip, follows)
     lags, structure = rough_structure(modes, grid, frames.usable, stage.followed_velocity, times)
-    if follows == Following.VIBRATION:
+    if follows == Following.VIBRATION and isinstance(phases, UnevenPhases):  # following it needs even steps
+        phases.require_no_shaking(stage.followed_velocity)
+    elif follows == Following.VIBRATION:
         whole = replace(phases, modes=modes + mean_image)
         stage = with_vibration(
             stage, phases, whole, drift.estimate, exponent_if_stiff(structure[:, lags & (lags - 1) == 0], power, moving)

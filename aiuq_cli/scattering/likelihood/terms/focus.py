@@ -18,7 +18,6 @@ from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
 from aiuq_cli.scattering.likelihood.terms.sectioning import Sectioning
 from aiuq_cli.scattering.modes.axial import WATER_INDEX, axial_moments
-from aiuq_cli.scattering.recording.signal import MIN_CORE_RINGS
 
 GREEN_UM = 0.52  # the wavelength, if it is not known; the effect depends on it only weakly
 APERTURE_TIMES_PIXEL_UM = 0.3  # the most that objectives and cameras pair: 20× / 0.8 on pixels of 7.5 µm
@@ -26,6 +25,7 @@ USUAL_APERTURES = (0.25, WATER_INDEX)  # if the pixel size is not known either
 CONDENSERS = (0.1, 0.9)  # shares of the objective's aperture
 THEORY_ERROR = 0.12  # of ⟨q_z²⟩, for aberrations, the refractive index and the particles' own size
 PLANAR_SLOPE, BULK_SLOPE = 0.35, 0.65  # see _depth_slope
+MIN_RANGE = 2.8  # the ratio of the highest q to the lowest, below which γ trades off against c
 PHASE_SLOPE = -0.5
 SECTIONED = 0.3  # of the wide-field ⟨q_z²⟩, which an ideal pinhole adds to a constant; an open one adds all of it
 NEGLIGIBLE = 0.002  # of the MSD
@@ -63,13 +63,14 @@ def _depth_slope(best: Maximum) -> float:
     """γ in A ∝ q^−γ exp(−c q²), over the decade of q below the end of the core.
 
     The depth of field goes as 1 / q, so a bulk sample has γ = 1. Flat Gaussian spots have 0, a membrane at the
-    diffraction limit has about 0.25, and phase objects, which are faint at low q, have less than 0.
+    diffraction limit has about 0.25, and phase objects, which are faint at low q, have less than 0. It is NaN if
+    the rings span too little to tell.
     """
     geometry, signal = best.likelihood.rings.geometry, best.problem.survey.signal
     end = signal.q[signal.core - 1]
     used = (end / 10 <= geometry.q) & (geometry.q <= 1.01 * end)
-    if len(np.unique(geometry.ring[used])) < MIN_CORE_RINGS:
-        return 0.0
+    if not used.any() or geometry.q[used].max() < MIN_RANGE * geometry.q[used].min():
+        return np.nan
     q, amplitude = geometry.q[used], (best.likelihood.amplitude(best.x) * best.isf[:, 0])[used]
     return float(np.linalg.lstsq(np.c_[-np.log(q), q**2, np.ones_like(q)], np.log(amplitude))[0][0])
 
@@ -110,8 +111,10 @@ def propose(best: Maximum) -> Proposal | None:
     contrast = optics.contrast or ("brightfield" if slope < PHASE_SLOPE else "widefield")
     sure = contrast in TRANSMITTED or (optics.sample == "bulk" and not sectioned)
     bulk = 1.0 if sure else np.interp(slope, (PLANAR_SLOPE, BULK_SLOPE), (SECTIONED * sectioned, 1))
+    if np.isnan(bulk):  # a stated objective makes a real sample likely, and says how much is at stake
+        bulk = 0.5 if optics.aperture else SECTIONED * sectioned
     if not bulk:
-        return Proposal(question, slope, PLANAR_SLOPE, otherwise="No: the sample looks planar.")
+        return Proposal(question, slope, PLANAR_SLOPE, otherwise="Nothing shows that the sample has depth.")
     variances, dispersions = _moments(best, contrast).swapaxes(0, 1)
     weights = best.sandwich.own_amplitude(best.sandwich.size_step)[1]
     effects = np.average(variances / best.setup.wavevectors.q2, axis=1, weights=weights)  # on the MSD
