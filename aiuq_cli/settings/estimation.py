@@ -22,7 +22,7 @@ class Method(Confidence):
     background: Annotated[str, f.one_of(("static", "none"))] = option(
         "static",
         "static|none",
-        "static allows for dirt and uneven light; none says that the image holds only the sample.",
+        "static allows for dirt and uneven light; none is for a spotless image.",
     )
     q_range: f.QRange = option("auto", "RANGE", "auto, all, reduced, or two values such as 0.5:4/um.")
     segment: f.Segment | None = option(None, "N|exact", "Frames in a segment of the likelihood (default: 64).")
