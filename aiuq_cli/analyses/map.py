@@ -16,7 +16,7 @@ from aiuq_cli.pipeline.stages import Pipeline
 from aiuq_cli.results.estimate import Band
 from aiuq_cli.results.map import IMAGE, MapResult
 from aiuq_cli.results.part import Record, plain
-from aiuq_cli.scattering.space.patches import MIN_SIDE, Tiling, choose_tile
+from aiuq_cli.scattering.space.patches import MIN_SIDE, Tiling, choose_tile, least_slope
 from aiuq_cli.scattering.space.uniformity import uniformity_of
 from aiuq_cli.settings.estimation import Material
 from aiuq_cli.settings.schema import MapSettings
@@ -61,14 +61,14 @@ def _layers(tiles: Sequence[Measurement | str], shape: tuple[int, int]) -> Recor
     return {name: {end: rows(name, end) for end in Band._fields} | {"unit": unit} for name, unit in units.items()}
 
 
-def _uniformity(tiles: Sequence[Measurement | str], tiling: Tiling, pipeline: Pipeline) -> Record | None:
+def _uniformity(tiles: Sequence[Measurement | str], correlation: Array, pipeline: Pipeline) -> Record | None:
     """Of the MSD, at the lag where the tiles know it best."""
     fitted = {number: tile for number, tile in enumerate(tiles) if isinstance(tile, Measurement)}
     if len(fitted) < 2:
         return None
     values, errors = np.array([tile.log_msd(LAGS) for tile in fitted.values()]).transpose(1, 2, 0)
     best, dof = np.median(errors, axis=1).round(6).argmin(), min(tile.fit.dof for tile in fitted.values())
-    found = uniformity_of(values[best], errors[best], tiling.correlation()[np.ix_(*[list(fitted)] * 2)], dof)
+    found = uniformity_of(values[best], errors[best], correlation[np.ix_(*[list(fitted)] * 2)], dof)
     return found._asdict() | {"uniform": found.uniform, "lag": LAGS[best] * pipeline.scale.time}
 
 
@@ -89,7 +89,8 @@ def _map(whole: DefaultFit, settings: MapSettings) -> Record:
         "thumbnail_pixel": step * pixel,
         "unit": scale.length_unit,
     }
-    return plain({"map": geometry | _layers(tiles, tiling.shape), "uniformity": _uniformity(tiles, tiling, pipeline)})
+    uniformity = _uniformity(tiles, tiling.correlation(least_slope(patches.glance)), pipeline)
+    return plain({"map": geometry | _layers(tiles, tiling.shape), "uniformity": uniformity})
 
 
 def _ome_tiff(result: MapResult) -> bytes:

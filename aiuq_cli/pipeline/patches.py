@@ -26,13 +26,14 @@ from aiuq_cli.scattering.recording.stage import Following, StagePath
 from aiuq_cli.scattering.recording.survey import Survey, survey
 from aiuq_cli.scattering.space.patch_fits import PatchFit, PatchFitter
 from aiuq_cli.scattering.space.patch_modes import PatchTransforms
-from aiuq_cli.scattering.space.patches import MIN_SIDE, Patch
+from aiuq_cli.scattering.space.patches import MIN_SIDE, Patch, signal_below
 from aiuq_cli.settings.schema import FitSettings
 from aiuq_cli.support.errors import FitError
 from aiuq_cli.support.notices import Notice
 
 GLANCE_FRAMES = 11
 OWN_VELOCITY = (2.0, 4.0)  # standard errors from the frame's at which a patch follows its own: in a flow, and otherwise
+MAX_MIXING = 0.2  # a window's variance of q over the signal's middle q²; the fit errs by about 5 % at 0.13
 MAX_HALF_WIDTH = 1.0  # of log MSD at its best lag; a patch that is less well known has no signal to speak of
 OPEN = 4.0  # the half-width of a logarithm past which its bounds are left open
 LAGS = 2.0 ** np.arange(6)  # among which the MSD is compared where it is best known
@@ -96,6 +97,7 @@ class Patches:
         self.glance = transform_video(
             [(0, few.values)], range(len(few)), few, self._framing, self._used, self._pipeline.threads
         )
+        self._middle_q = signal_below(self.glance, 0.5)
         first, total, squares = next(iter(preview.values())), *np.zeros((2, *self._pipeline.video.shape), np.float32)
         for frame in preview.values():
             change = np.subtract(frame, first, dtype=np.float32)
@@ -105,6 +107,8 @@ class Patches:
         self._variance = (squares - total**2 / len(preview)) / (len(preview) - 1)
 
     def _problem(self, patch: Patch, spectrum: Spectrum) -> Problem:
+        if np.mean(spectrum.spread) > MAX_MIXING * self._middle_q**2:
+            raise FitError("It is too small or too narrow for particles whose images are this large.")
         whole = self._whole.problem()
         frames, light, places = whole.survey.frames, whole.survey.light, whole.survey.places
         own = survey(spectrum, np.flatnonzero(~frames.usable), Following.DRIFT, frames.times, known=frames)

@@ -50,6 +50,11 @@ def test_two_liquids_are_heterogeneous_and_the_interval_allows_for_it():
     assert holds(result.parameters["sigma2"], 3.0)
 
 
+def test_fast_and_slow_particles_that_are_evenly_mixed_are_not_heterogeneous():
+    video = recorded(beads(20, 6.0, shape=SHAPE) + beads(20, 0.6, shape=SHAPE, seed=1))
+    assert "heterogeneous" not in aiuq.fit(video, "two_populations", exposure=0).warnings
+
+
 def test_a_brighter_and_more_crowded_half_is_not_heterogeneous():
     crowd = beads(120, shape=SHAPE, seed=1) * np.linspace(0, 2, SHAPE[1])
     assert "heterogeneous" not in aiuq.fit(recorded(beads(30, shape=SHAPE) + crowd), exposure=0).warnings

@@ -17,7 +17,7 @@ def figures_of(result: Result, settings: Figures) -> dict[str, Chart]:
         for chart in importlib.import_module(module).figures(result) if importlib.util.find_spec(module) else ():
             name = stem = re.sub(r"[^A-Za-z0-9_+-]", "-", chart.name)[:100]
             number = 1
-            while name.lower() in map(str.lower, found):
+            while name.lower() in [one.lower() for one in found]:  # here, `map` is a module
                 name = f"{stem}-{(number := number + 1)}"
             found[name] = chart
     return found

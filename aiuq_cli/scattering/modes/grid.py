@@ -111,16 +111,20 @@ def _raised_cosine(depth: Array) -> Array:
     return np.sin(np.pi / 2 * np.minimum(depth, 1)) ** 2
 
 
-def make_window(shape: tuple[int, int], mask: Array | None) -> Array:
-    """A Tukey window of unit mean square, which also falls smoothly to zero at the mask's outline."""
+def make_window(shape: tuple[int, int], mask: Array | None, slope: float | None = None) -> Array:
+    """A Tukey window of unit mean square, which also falls smoothly to zero at the mask's outline.
+
+    `slope` is the least width of either taper in pixels, for a patch whose particles' size is known.
+    """
     depths = [
-        (np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5) / min(max(TAPER * n / 2, MIN_TAPER), n / 2) for n in shape
+        (np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5) / min(max(TAPER * n / 2, slope or MIN_TAPER), n / 2)
+        for n in shape
     ]
     window = np.outer(*(_raised_cosine(depth).astype(np.float32) for depth in depths))
     if mask is not None and not mask.all():
         from scipy.ndimage import distance_transform_edt
 
-        window *= _raised_cosine(distance_transform_edt(mask) / (MASK_TAPER * min(shape)))
+        window *= _raised_cosine(distance_transform_edt(mask) / max(MASK_TAPER * min(shape), slope or 0))
     return window / np.sqrt(np.mean(window**2))
 
 

@@ -54,6 +54,18 @@ class Band:
         first, second, fourth = (self.covariance(steps).sum() for steps in (1, 2, 4))
         return bool(first > second > 0 and fourth / second < (second / first) ** PERSISTENT)
 
+    @property
+    def rate_variance(self) -> float:
+        """The squared relative spread of rates that would bend log f as it bends, beyond the band's own range of q.
+
+        For a gamma distribution of rates, the reciprocal of the slope of −log f grows by that much in each lag.
+        """
+        first, second, fourth = (self.covariance(steps).sum() for steps in (1, 2, 4))
+        if not first > second > fourth > 0:
+            return 0.0
+        growth, weights = (2 / np.log(second / fourth) - 1 / np.log(first / second)) / 1.5, self.ring_signal()
+        return float(np.clip(growth - (weights @ self.q**4 / (weights @ self.q**2) ** 2 - 1), 0, 1))
+
     def ring_signal(self) -> Array:
         """Each ring's share of the covariance between neighbouring frames."""
         signal = (self.grid.ring_mean(self.covariance(1).mean(axis=0)) * self.grid.counts).clip(1e-30)

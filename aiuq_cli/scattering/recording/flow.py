@@ -12,7 +12,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
 
-MIN_COHERENCE = 4.5  # the score that shows a flow; neighbouring pairs share cells, so chance reaches about 3.5
+MIN_COHERENCE = 5.0  # the score that shows a flow; by chance diffusion reaches about 3, and straight runs 4.5
 MIN_SHARED = 0.3  # of the cells' variance of velocity; independent swimmers share less with their neighbours
 SEPARATION = 10.0  # over q: the distance past which two cells hold the images of different particles
 SPEED_ERROR = 0.05  # what the measure is good to at best, since the static image takes some of a slow sample with it

@@ -19,6 +19,8 @@ MIN_SIGNAL = 0.1  # of a mean part's; what less there is may have leaked from it
 MAX_ERROR = 0.5  # of a part's rate
 MAX_MEMORY = 0.75  # see Band
 STATIC_ERROR = 0.2  # of a part's rate, times the band's memory: its mean image holds some of its own slow motion
+UNLIKE_MARGIN = 1.5  # the variance of the particles' log rates, over the squared relative spread of the rates
+UNSEEN_VARIANCE = 0.03  # of the particles' rates, which is too little to show in f
 INDEPENDENT = 4  # places that a frame's mean rests on, when it is asked what it says of the sample
 
 
@@ -54,36 +56,66 @@ def _without_flow(band: Band, cells: Cells, flow: FlowField) -> Array:
     return cells.kept - (cells.kept - cells.lost) / np.maximum(twice / once, 0.3)
 
 
-def find_patchiness(band: Band, cells: Cells, flow: FlowField | None, sheared: bool) -> Patchiness:
-    kept, lost = _by_part(cells.kept), _by_part(_without_flow(band, cells, flow) if flow else cells.lost)
+def _from_unlike_particles(band: Band, rate: Array, error: Array, share: Array, particles: float) -> Array:
+    """The variance of each part's log rate if its few particles are drawn from an even mixture of fast and slow ones.
+
+    How much they differ shows in how far f is from an exponential, beyond what the parts' own rates explain.
+    """
+    between = share @ ((np.exp(rate) / (share @ np.exp(rate)) - 1) ** 2 - error**2)
+    within = max(band.rate_variance - between, 0) + UNSEEN_VARIANCE
+    return UNLIKE_MARGIN * within / np.maximum(particles * share - 1, 1)
+
+
+def _lost_shares(kept: Array, lost: Array) -> tuple[Array, Array]:
+    """1 − C(2k) / C(k) of each part, with its standard error from the scatter of the runs."""
     runs, totals = len(kept), kept.sum(axis=0)
-    seen = (totals > MIN_SIGNAL * totals.mean()) & (totals > 3 * np.sqrt(runs) * kept.std(axis=0, ddof=1))
-    kept, lost, totals = kept[:, seen], lost[:, seen], totals[seen]
-    if band.memory > MAX_MEMORY or len(totals) < 2 or lost.sum() <= 0:
-        return Patchiness()
-    shares, overall = lost.sum(axis=0) / totals, lost.sum() / totals.sum()
+    shares = lost.sum(axis=0) / totals
     residuals = lost - shares * kept
     residuals -= residuals.sum(axis=1, keepdims=True) * totals / totals.sum()  # what all share, such as vibration
-    neighbours = (residuals[1:] * residuals[:-1]).sum() / ((residuals**2).sum() + 1e-300)  # runs' correlation
+    neighbours = (residuals[1:] * residuals[:-1]).sum() / ((residuals**2).sum() + 1e-300)  # the runs' correlation
     errors = np.sqrt(runs * (1 + 2 * max(neighbours + 1 / runs, 0))) * residuals.std(axis=0, ddof=1) / totals + 1e-12
-    errors = np.maximum(errors, np.median(errors / shares.clip(1e-3)) * shares.clip(1e-3) / 2)
+    return shares, np.maximum(errors, np.median(errors / shares.clip(1e-3)) * shares.clip(1e-3) / 2)
 
+
+def _log_rates(band: Band, shares: Array, errors: Array, overall: float) -> tuple[Array, Array]:
+    """The diffusive rates that would lose these shares in the band, with errors that are infinite off the scale."""
     rates = np.geomspace(1e-3, 8, 200)  # of a mode at the band's middle, over one lag
-    q2, weights = band.q**2, band.ring_signal()
-    exponents = np.outer(rates, q2 / (weights @ q2))
-    weights = weights * np.exp(q2 / (weights @ q2) * -np.log1p(-min(overall, 0.8)))  # as they are at lag 0
-    expected = 1 - np.exp(-2 * exponents) @ weights / (np.exp(-exponents) @ weights)
+    q2 = band.q**2 / (band.ring_signal() @ band.q**2)
+    weights = band.ring_signal() * (1 - min(overall, 0.8)) ** -q2  # as they are at lag 0
+    expected = 1 - np.exp(-2 * np.outer(rates, q2)) @ weights / (np.exp(-np.outer(rates, q2)) @ weights)
     low, rate, high = (np.interp(shares + side * errors, expected, np.log(rates)) for side in (-1, 0, 1))
     error = np.hypot((high - low) / 2, max(STATIC_ERROR * band.memory, 0.02))
-    known = (error < MAX_ERROR) & (shares > expected[0]) & (shares < expected[-1])
-    if known.sum() < 2:
-        return Patchiness()
-    rate, error, totals = rate[known], error[known], totals[known]
+    return rate, np.where((expected[0] < shares) & (shares < expected[-1]), error, np.inf)
+
+
+def _score(rate: Array, error: Array, parts: Array, runs: int) -> float:
+    """Of any differences between these parts, or of a smooth trend over the frame, which is the keener test for one."""
     distances = (rate - np.average(rate, weights=error**-2)) / error
-    score = chi_square_score((runs - 1.5) * np.log1p(distances**2 / (runs - 1)).sum(), len(rate) - 1)
-    rate -= np.average(rate, weights=totals)
-    spread2 = max(np.average(rate**2 - error**2, weights=totals), 0)
-    shrunk = np.exp(rate * spread2 / (spread2 + error**2))
+    normal = np.sign(distances) * np.sqrt((runs - 1.5) * np.log1p(distances**2 / (runs - 1)))  # from Student's t
+    y, x = np.array(np.divmod(parts, PARTS)) - (PARTS - 1) / 2
+    design = np.c_[np.ones(len(x)), x, y, x**2 + y**2] / error[:, None]
+    trend, _, rank, _ = np.linalg.lstsq(design, normal)
+    return max(chi_square_score(normal @ normal, len(rate) - 1), chi_square_score(normal @ design @ trend, rank - 1))
+
+
+def find_patchiness(band: Band, cells: Cells, flow: FlowField | None, sheared: bool, particles: float) -> Patchiness:
+    """`particles` is about how many are in view."""
+    kept, lost = _by_part(cells.kept), _by_part(_without_flow(band, cells, flow) if flow else cells.lost)
+    runs, totals = len(kept), kept.sum(axis=0)
+    parts = np.flatnonzero(
+        totals > np.maximum(MIN_SIGNAL * totals.mean(), 3 * np.sqrt(runs) * kept.std(axis=0, ddof=1))
+    )
+    kept, lost = kept[:, parts], lost[:, parts]
+    if band.memory > MAX_MEMORY or len(parts) < 2 or lost.sum() <= 0:
+        return Patchiness()
+    rate, error = _log_rates(band, *_lost_shares(kept, lost), lost.sum() / kept.sum())
+    if (known := error < MAX_ERROR).sum() < 2:
+        return Patchiness()
+    parts, share = parts[known], totals[parts[known]] / totals[parts[known]].sum()
+    rate, error = rate[known] - share @ rate[known], error[known]
+    score = _score(rate, np.sqrt(error**2 + _from_unlike_particles(band, rate, error, share, particles)), parts, runs)
+    variance = max(share @ (rate**2 - error**2), 0)
+    shrunk = np.exp(rate * variance / (variance + error**2))
     return Patchiness(
-        score, float(np.sqrt(spread2)), float(shrunk.min()), float(shrunk.max()), sheared or band.persistent
+        score, float(np.sqrt(variance)), float(shrunk.min()), float(shrunk.max()), sheared or band.persistent
     )

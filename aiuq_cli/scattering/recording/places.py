@@ -88,7 +88,7 @@ def look_at_places(spectrum: Spectrum, signal: Signal, stage: StagePath, usable:
     score, flow = find_flow(band, cells)
     flows = stage.followed_speed > 0 or (stage.unsteady and stage.drift_score > STEADY)
     shear, peclet = (shear_score(band, stage.velocity), peclet_number(band, stage.velocity)) if flows else (np.nan, 0.0)
-    patches = find_patchiness(band, cells, flow, shear > MIN_SHEAR_SCORE)
+    patches = find_patchiness(band, cells, flow, shear > MIN_SHEAR_SCORE, spectrum.appearance.spots)
     if patches.found and flow:  # places that differ in both ways pass for shear, and only a map can part them
         return Places(score, flow, patchiness=patches)
     return Places(score, flow, shear, peclet, patches)

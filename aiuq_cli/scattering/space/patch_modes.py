@@ -19,11 +19,13 @@ from aiuq_cli.scattering.modes.grid import (
 from aiuq_cli.scattering.modes.roundness import binned
 from aiuq_cli.scattering.modes.spectrum import CORE_SHARE, MIN_RING_MODES, Framing, Spectrum
 from aiuq_cli.scattering.modes.transform import FrameTransform
-from aiuq_cli.scattering.space.patches import Patch, signal_below
+from aiuq_cli.scattering.space.patches import Patch, least_slope, signal_below
 from aiuq_cli.support.errors import UsageError
 
 MIN_RINGS = 6
 NARROW_RINGS = 4  # of a tile; the rest are joined in pairs, which halves the cost of its fit
+LOWER_EDGES = np.array([1.5, 2.5])  # of rings that a small patch adds, in steps between modes
+LOW_ENOUGH = 0.9  # times the middle q of the signal; with no ring below that, leakage from there would be all
 TILE_REACH = 1.25  # times the q that holds most of the signal; higher rings add little to a fit of a few particles
 HEADROOM = 1.3  # the Nyquist frequency of binned pixels over the highest q in use, so that no signal is aliased
 MIN_BINNED_SIDE = 48
@@ -75,6 +77,7 @@ class PatchTransforms:
             framing.aspect,
             1,
         )
+        self._middle, self._slope = signal_below(glance, 0.5), least_slope(glance)
         if tiled and patches:
             reach = reach if framing.reach else min(reach, TILE_REACH * signal_below(glance, CORE_SHARE))
             smallest = min(min(patch.used.shape) for patch in patches)
@@ -95,11 +98,13 @@ class PatchTransforms:
         edges = edges[: max(MIN_RINGS, int(np.searchsorted(edges, reach))) + 1]
         if wide and len(edges) > 2 * MIN_RINGS:
             edges = np.r_[edges[:NARROW_RINGS], edges[NARROW_RINGS::2]]
+        lower = spacing * LOWER_EDGES
+        edges = np.r_[lower[lower + spacing > LOW_ENOUGH * self._middle * self._size], edges]
         grid = make_grid(padded, self._aspect, edges)
         return grid.without_axes(self._stripes, 1.5 * spacing) if self._stripes else grid, padded
 
     def _planned(self, patch: Patch, grid: Grid, padded: tuple[int, int], most: int, frames: int) -> _Patch:
-        grid, window = grid.thinned(most)[0], make_window(patch.used.shape, patch.used)
+        grid, window = grid.thinned(most)[0], make_window(patch.used.shape, patch.used, self._slope / self._size)
         unscaled = window / np.float32(self._size)  # which gives the sums of binned pixels the noise of one
         transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, self._stripes)
         modes = np.empty((frames, len(grid.qx)), np.complex64)

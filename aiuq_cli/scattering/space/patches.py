@@ -11,6 +11,7 @@ from aiuq_cli.scattering.modes.spectrum import Spectrum
 
 MIN_SIDE = 24  # pixels, as for a whole frame
 MIN_PIXELS = 300
+SLOPE = 6.0  # over the middle q of the signal, which makes it seven standard deviations of a Gaussian spot
 TILE_SPOTS = 10.0  # moving spots that a tile should hold, so that few tiles are left with none
 TILES_ACROSS = 6  # the most that a chosen size fits side by side; overlap makes it 11
 
@@ -69,9 +70,9 @@ class Tiling:
         square = np.ones((self.side, self.side), bool)
         return [Patch(top, left, square) for top in self.tops.tolist() for left in self.lefts.tolist()]
 
-    def correlation(self) -> Array:
+    def correlation(self, slope: float) -> Array:
         """Between the errors of every two tiles: the overlap of their squared windows."""
-        profile = make_window((self.side, self.side), None)[self.side // 2].astype(float) ** 2
+        profile = make_window((self.side, self.side), None, slope)[self.side // 2].astype(float) ** 2
         overlap = np.r_[np.correlate(profile, profile, "full")[self.side - 1 :] / (profile @ profile), 0]
         down, across = (overlap.take(abs(starts - starts[:, None]), mode="clip") for starts in (self.tops, self.lefts))
         return np.kron(down, across)
@@ -83,6 +84,11 @@ def signal_below(glance: Spectrum, share: float) -> float:
     variance = grid.ring_mean(power_of(changes).sum(axis=0)) / (len(changes) - 1)
     total = np.r_[0, np.cumsum((variance - glance.appearance.noise).clip(0) * np.diff(grid.edges**2))]
     return float(np.interp(share * total[-1], total, grid.edges))
+
+
+def least_slope(glance: Spectrum) -> float:
+    """In pixels. A window whose edge is sharp beside the particles' images leaks slow, low q into every ring."""
+    return SLOPE / signal_below(glance, 0.5)
 
 
 def choose_tile(glance: Spectrum, shape: tuple[int, int]) -> int:
