@@ -110,20 +110,20 @@ class ToeplitzGaussian:
 def innovation_scores(autocovariance: Array, directions: Array, grams: Array, series: Array) -> Array:
     """The score of each time's one-step predictive density, shaped (segment, time, block, direction).
 
-    `grams` is shaped (block, segment, n, n), and `series` (block, segment). The score at time t is
-    m Ẇ_tt / W_tt − (Ẇ G Wᵀ)_tt, where Ẇ = −Φ(W Σ̇ Wᵀ) W and Φ keeps the lower triangle and half the diagonal.
+    `grams` is shaped (block, segment, n, n), and `series` (block, segment). With W the inverse Cholesky factor, the
+    score at time t is (W Σ̇ Vᵀ)_tt, where V = Φ(W G Wᵀ − m I) W and Φ keeps the lower triangle and half the diagonal.
     """
     blocks, segments, n, _ = grams.shape
     whiteners = np.zeros((blocks, n, n))
     levinson(autocovariance, whiteners)
-    lags = np.abs(np.subtract.outer(np.arange(n), np.arange(n)))
+    mirrored = np.concatenate([directions[..., :0:-1], directions], axis=-1)
+    changes = np.lib.stride_tricks.sliding_window_view(mirrored, n, axis=-1)[..., ::-1]  # each Σ̇, with no copy
     lower = np.tri(n) - np.eye(n) / 2
     scores = np.empty((segments, n, blocks, len(directions)))
     for block, whitener in enumerate(whiteners):
-        change = lower * (whitener @ directions[:, block].take(lags, axis=1) @ whitener.T)
-        seen = (whitener @ grams[block]).transpose(1, 0, 2) @ (change @ whitener).transpose(1, 2, 0)
-        expected = series[block, :, None, None] * change.diagonal(axis1=1, axis2=2).T
-        scores[:, :, block] = seen.transpose(1, 0, 2) - expected
+        excess = whitener @ grams[block] @ whitener.T - series[block, :, None, None] * np.eye(n)
+        whitened = (changes[:, block].reshape(-1, n) @ whitener.T).reshape(-1, n, n)
+        scores[:, :, block] = (((lower * excess) @ whitener).transpose(1, 0, 2) @ whitened.T).transpose(1, 0, 2)
     return scores
 
 

@@ -7,9 +7,10 @@ stage that is found in the cache spares all the stages before it.
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ class Stage[Value]:
         if self.name in ("load", "transform"):
             pipeline.require_unchanged()
         if self.key and self.stored:
-            pipeline.cache.write(entry, value, getattr(value, "nbytes", 0))
+            pipeline.store(entry, value)
         return value
 
     def then(self, name: str, kind: type[Any], settings: object, compute: Callable[[], Any]) -> Stage[Any]:
@@ -114,6 +115,8 @@ class Pipeline:
         self.progress: Progress = progress or (lambda *_: None)
         self.scale = video.calibration.scale
         self.computed: set[str] = set()
+        self._writer = ThreadPoolExecutor(1) if self.threads > 1 else None
+        self._writes: list[Future[None]] = []
         self._transforms: dict[Framing, Stage[Spectrum]] = {}
         self._surveys: dict[tuple[Framing, Following], Survey] = {}
         self._reductions: dict[tuple[Framing, Recipe], Stage[Reduction]] = {}
@@ -132,6 +135,18 @@ class Pipeline:
         key = digest_of(__version__, VERSIONS["load"], self.digest, settings.record(Selection) | {"mask": mask})
         self.load = Stage(self, "load", key, load.Loaded, self._load)
         self.repairs: Stage[load.Repairs] = self.load.then("repairs", load.Repairs, (), self._find_repairs)
+
+    def store(self, entry: str, value: Any) -> None:
+        """Into the cache, on a thread that the next stage leaves idle if there is one."""
+        write = partial(self.cache.write, entry, value, getattr(value, "nbytes", 0))
+        if self._writer:
+            self._writes.append(self._writer.submit(write))
+        else:
+            write()
+
+    def flush(self) -> None:
+        while self._writes:
+            self._writes.pop().result()
 
     def _load(self) -> load.Loaded:
         rows = load.filled_rows(self.video)
@@ -220,6 +235,7 @@ class Pipeline:
         return spectrum
 
     def release_transforms(self) -> None:
+        self.flush()
         for stage in self._transforms.values():
             stage.__dict__.pop("value", None)
 
@@ -284,6 +300,7 @@ class Pipeline:
     def finish(self, stages: Sequence[str]) -> dict[str, str]:
         """Keep the cache within its size, and say which stages were reused."""
         self.require_unchanged()
+        self.flush()
         if self.computed:
             self.cache.prune()
         return {name: "computed" if name in self.computed else "reused" for name in stages}
@@ -292,10 +309,13 @@ class Pipeline:
 @contextmanager
 def opened(source: Path | Array, settings: AnalysisSettings, progress: Progress | None = None) -> Iterator[Pipeline]:
     with open_video(source, settings) as video:
+        pipeline = Pipeline(video, settings, progress)
         try:
-            yield Pipeline(video, settings, progress)
+            yield pipeline
         except np.linalg.LinAlgError as error:
             raise FitError(
                 "No model of steady motion gives this video a valid covariance. Choose a steady part with --frames,"
                 " or try a simpler model."
             ) from error
+        finally:
+            pipeline.flush()

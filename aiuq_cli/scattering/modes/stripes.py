@@ -14,6 +14,9 @@ from aiuq_cli.scattering.modes.power import power_of, reciprocal
 
 STRIPED = 1.5  # the usual power on an axis of q over that beside it, past which rows or columns have their own noise
 BANDED = 4.0  # the same for one mode, which chance takes to about 2.5
+MIN_GAIN = 0.25  # less is noise that adds, with what chance gives
+GAIN_FRAMES = 16
+MEDIAN_PIXELS = 160  # of a line
 LINES = 5  # the window mixes the second with the first, so the last three are those beside it
 
 
@@ -37,6 +40,12 @@ def striped_axes(frames: Sequence[tuple[Array, Array]]) -> tuple[int, ...]:
     return tuple(axis for axis, lines in enumerate(zip(*frames, strict=True)) if stands_out(lines))
 
 
+def _rise(frame: Array, image: Array, axis: int) -> Array:
+    """The median change of each line of pixels, which the particles on it hardly move."""
+    some = (slice(None),) * axis + (slice(None, None, 1 + frame.shape[axis] // MEDIAN_PIXELS),)
+    return np.median(frame[some] - image[some], axis, keepdims=True)
+
+
 @dataclass(frozen=True)
 class Stripes:
     """Along one axis of a frame. A line whose level rises by Δ has its contrast multiplied by 1 + gain × Δ / level."""
@@ -52,14 +61,16 @@ class Stripes:
         image = np.mean(frames, axis=0, dtype=np.float32)
         level = np.median(image, axis, keepdims=True)
         contrast, products = (image - level) * reciprocal(level) * window, np.zeros(2)
-        for change in (frame - image for frame in frames):
-            rise = np.median(change, axis, keepdims=True)
+        for frame in frames[:: 1 + len(frames) // GAIN_FRAMES]:
+            change, rise = frame - image, _rise(frame, image, axis)
             products += np.vdot(rise * contrast, (change - rise) * window), np.vdot(rise * contrast, rise * contrast)
-        gain = max(products[0] / (products[1] + 1e-30), 0.0)
-        return cls(axis, image, level, float(gain), window * reciprocal(window.sum(axis, keepdims=True)))
+        gain = products[0] / (products[1] + 1e-30)
+        return cls(
+            axis, image, level, float(gain) * (gain > MIN_GAIN), window * reciprocal(window.sum(axis, keepdims=True))
+        )
 
     def remove(self, frame: Array) -> None:
         """In place. Each line is left with no mean under the window."""
-        rise = np.median(frame - self.image, self.axis, keepdims=True)
+        rise = _rise(frame, self.image, self.axis) if self.gain else 0
         frame -= np.vecdot(frame, self.weights, axis=self.axis, keepdims=True)
         frame /= (1 + self.gain * rise * reciprocal(self.level)).clip(0.1)

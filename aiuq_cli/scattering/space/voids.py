@@ -77,9 +77,12 @@ def field_stop(glimpse: Glimpse) -> Array | None:
     ]
     if len(shaded) < 2:
         return None
+    dark = max(middle_value(darkest[corner]) for corner in shaded)
+    rough = (darkest[::2, ::2] - np.float32(dark)) / (lit - dark)
+    if np.count_nonzero((rough > 0.25) & (rough < 0.6)) > MAX_PENUMBRA * np.count_nonzero(rough > 0.6):
+        return None  # the light only falls off, and scipy takes longer to import than a small fit does to run
     from scipy.ndimage import binary_fill_holes, uniform_filter
 
-    dark = max(middle_value(darkest[corner]) for corner in shaded)
     level = (uniform_filter(darkest.astype(np.float32), 3) - dark) / (lit - dark)
     field, shadow = binary_fill_holes(level > 0.7), ~binary_fill_holes(level > 0.15) & glimpse.used
     penumbra = ~field & ~shadow & glimpse.used
