@@ -33,6 +33,8 @@ from aiuq_cli.support.notices import Notice
 
 GLANCE_FRAMES = 11
 OWN_VELOCITY = (2.0, 4.0)  # standard errors from the frame's at which a patch follows its own: in a flow, and otherwise
+LINEAR = 0.1  # the largest move of a patch's parameters, with the shared ones, that is made without a new climb
+ROUNDS = 3
 MAX_MIXING = 0.2  # a window's variance of q over the signal's middle q²; the fit errs by about 5 % at 0.13
 MAX_HALF_WIDTH = 1.0  # of log MSD at its best lag; a patch that is less well known has no signal to speak of
 OPEN = 4.0  # the half-width of a logarithm past which its bounds are left open
@@ -132,6 +134,20 @@ class Patches:
         velocity = details.velocity(problem.survey, problem.scale, self._settings.level)
         return fitter.summed_up(best), velocity, [notice for notice in own if notice.code != "vibration"]
 
+    def _fitted_together(
+        self, fitter: PatchFitter, patches: Sequence[tuple[Patch, Spectrum]], copies: float, rounds: int = ROUNDS
+    ) -> tuple[list[_Fitted | str], Array, Array]:
+        """The fits, the step of the shared parameters that they have yet to follow, and the covariance of those."""
+        found: list[_Fitted | str] = []
+        for fitted in threaded_map(lambda pair: self._fitted(fitter, *pair), patches, self._pipeline.threads):
+            found.append(fitted)
+            self._pipeline.progress("places", len(found) / len(patches))
+        fits = [one[0] for one in found if not isinstance(one, str)]
+        step, covariance = fitter.pooled(fits, copies)
+        if rounds > 1 and fits and np.median([np.abs(fit.slopes @ step).max() for fit in fits]) > LINEAR:
+            return self._fitted_together(fitter.moved(step), patches, copies, rounds - 1)
+        return found, step, covariance
+
     def _measurement(self, fitted: _Fitted, step: Array, shared: Array, common: Array) -> Measurement | str:
         (fit, velocity, notices), model, pipeline = fitted, self._whole.model, self._pipeline
         fit = replace(fit, theta=(fit.theta + fit.slopes @ step).clip(*model.bounds))
@@ -156,13 +172,9 @@ class Patches:
         spectra = transform.spectra(pipeline.transform_with(self._framing, transform.add), self._variance)
         reference = SandwichUncertainty(whole.problem(), whole.stage.value.fit, self._settings.level)
         pipeline.release_transforms()
-        fitter, found = PatchFitter(reference, not tiled or whole.model.roughness is not None), list[_Fitted | str]()
-        pairs = zip(usable, spectra, strict=True)
-        for fitted in threaded_map(lambda pair: self._fitted(fitter, *pair), pairs, pipeline.threads):
-            found.append(fitted)
-            pipeline.progress("places", len(found) / len(usable))
+        fitter = PatchFitter.of(reference, not tiled or whole.model.roughness is not None)
         copies = sum(patch.used.size for patch in usable) / np.prod(pipeline.video.shape) if tiled else 1.0
-        step, shared = fitter.pooled([one[0] for one in found if not isinstance(one, str)], copies)
+        found, step, shared = self._fitted_together(fitter, list(zip(usable, spectra, strict=True)), copies)
         measured = (
             one if isinstance(one, str) else self._measurement(one, step, shared, fitter.common_covariance)
             for one in found

@@ -4,6 +4,7 @@ A swimmer has a velocity too, but its own. What marks a flow is that other parti
 other half of the video, have the same one.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +13,10 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
 
-MIN_COHERENCE = 5.0  # the score that shows a flow; by chance diffusion reaches about 3, and straight runs 4.5
-MIN_SHARED = 0.3  # of the cells' variance of velocity; independent swimmers share less with their neighbours
+MIN_COHERENCE = 4.0  # the score that shows a flow; neighbouring pairs share cells, so chance reaches about 3
+SURE_COHERENCE = 5.5  # among particles that keep their course, chance reaches about 4.5
+MIN_EXPLAINED = 0.5  # of the persistent motion, by a flow whose score is less than sure
+MIN_SHARED = 0.25  # of the cells' variance of velocity; independent swimmers share less with their neighbours
 SEPARATION = 10.0  # over q: the distance past which two cells hold the images of different particles
 SPEED_ERROR = 0.05  # what the measure is good to at best, since the static image takes some of a slow sample with it
 MIN_SHEAR_SCORE = 2.5  # a low bar, because the likelihood then decides
@@ -67,6 +70,22 @@ def _true_shifts(band: Band, apparent: Array) -> Array:
     return np.exp(1j * np.angle(apparent)) * np.interp(np.abs(apparent), seen, shifts)
 
 
+def _neighbours(cells: Cells, q: float) -> Iterator[tuple[tuple[slice, ...], ...]]:
+    """For each axis, the slices that pair each cell with one beside it."""
+    for axis, length in enumerate(cells.extent[::-1]):
+        apart = 1 + (length / CELLS < SEPARATION / q)
+        yield tuple((slice(None),) * axis + (part,) for part in (slice(-apart), slice(apart, None)))
+
+
+def _persistent_speed(band: Band) -> float:
+    """The root mean square speed, whether of a flow or of swimmers, that would steepen −log f as it steepens."""
+    first, second, fourth = (band.covariance(steps).sum() for steps in (1, 2, 4))
+    if not first > second > 0:
+        return 0.0
+    growth = (np.log(second / max(fourth, 0.02 * first)) / 2 - np.log(first / second)) / 1.5
+    return float(np.sqrt(2 * max(growth, 0) / (band.ring_signal() @ band.q**2)) / band.lag)
+
+
 def find_flow(band: Band, cells: Cells) -> tuple[float, FlowField | None]:
     """The score by which cells share a velocity with their neighbours, and the field if that shows one."""
     pull, stiffness = (
@@ -79,21 +98,12 @@ def find_flow(band: Band, cells: Cells) -> tuple[float, FlowField | None]:
     total = stiffness.sum(axis=0)
     root = np.sqrt(1 / (total + 0.05 * total.mean()))  # a cell with next to no signal has noise for a velocity
     (early, late), (first, second) = pull * root, stiffness * root
-    shared, weights, middle_q = [], [], band.ring_signal() @ band.q
-    for axis, length in enumerate(cells.extent[::-1]):
-        apart = 1 + (length / CELLS < SEPARATION / middle_q)
-        here, there = ((slice(None),) * axis + (part,) for part in (slice(apart, None), slice(-apart)))
-        shared.append((_dot(early[here], late[there]) + _dot(late[here], early[there])).ravel())
-        weights.append((first[here] * second[there] + second[here] * first[there]).ravel())
-    products = np.concatenate(shared)
-    score = float(products.sum() / (np.sqrt(products @ products) + 1e-300))
+    pairs = list(_neighbours(cells, band.ring_signal() @ band.q))
+    shared = np.concatenate([(_dot(early[a], late[b]) + _dot(late[a], early[b])).ravel() for a, b in pairs])
+    overlap = sum((first[a] * second[b] + second[a] * first[b]).sum() for a, b in pairs)
+    score, lasting = float(shared.sum() / (np.sqrt(shared @ shared) + 1e-300)), _dot(early, late)
     each = _dot(early + late, early + late).sum() / ((first + second) ** 2).sum()
-    lasting = _dot(early, late)
-    if (
-        score < MIN_COHERENCE
-        or products.sum() < MIN_SHARED * each * np.concatenate(weights).sum()
-        or lasting.sum() <= 0
-    ):
+    if score < MIN_COHERENCE or shared.sum() < MIN_SHARED * each * overlap or lasting.sum() <= 0:
         return score, None
 
     weight = (cells.kept + cells.lost).sum(axis=0).clip(0)
@@ -102,9 +112,9 @@ def find_flow(band: Band, cells: Cells) -> tuple[float, FlowField | None]:
     shift *= np.sqrt(lasting.sum() / ((first * second) * np.abs(shift) ** 2).sum())  # smoothing had flattened it
     velocity = _true_shifts(band, shift) / band.lag
     noise = np.sqrt((np.abs(early - late) ** 2 * np.abs(early + late) ** 2).sum() / 32) / lasting.sum()
-    return score, FlowField(
-        velocity - (weight * velocity).sum(), weight, cells.extent, float(np.hypot(SPEED_ERROR, noise))
-    )
+    flow = FlowField(velocity - (weight * velocity).sum(), weight, cells.extent, float(np.hypot(SPEED_ERROR, noise)))
+    explains = flow.speed**2 > MIN_EXPLAINED * _persistent_speed(band) ** 2
+    return score, flow if explains or score > SURE_COHERENCE else None
 
 
 def shear_score(band: Band, drift: Array) -> float:

@@ -13,13 +13,13 @@ from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
 from aiuq_cli.scattering.recording.flow import FlowField
 
 PARTS = 4  # along each axis
-MIN_SCORE = 3.2  # the parts are not quite independent, so chance passes this in about one video of 100
+MIN_SCORE = 3.3  # the parts are not quite independent, so chance passes this in about one video of 200
 MIN_SPREAD = 0.15  # of the log of the rate; depth of focus and the window alone make up to 0.1
 MIN_SIGNAL = 0.1  # of a mean part's; what less there is may have leaked from its neighbours
 MAX_ERROR = 0.5  # of a part's rate
 MAX_MEMORY = 0.75  # see Band
 STATIC_ERROR = 0.2  # of a part's rate, times the band's memory: its mean image holds some of its own slow motion
-UNLIKE_MARGIN = 1.5  # the variance of the particles' log rates, over the squared relative spread of the rates
+UNLIKE_MARGIN = 2.0  # the variance of log rates over the squared relative spread: 1.5 at 5 : 1, and f shows less
 UNSEEN_VARIANCE = 0.03  # of the particles' rates, which is too little to show in f
 INDEPENDENT = 4  # places that a frame's mean rests on, when it is asked what it says of the sample
 

@@ -1,8 +1,8 @@
 """The patches of a frame as blocks of one likelihood.
 
 Each has its own model parameters, amplitudes, noise and velocity. What belongs to the microscope and the camera,
-such as the exposure or blinking, is shared. Each patch climbs with that held at the whole frame's value. Then one
-scoring step of the joint likelihood moves it, if the patches together say that the whole frame had it wrong.
+such as the exposure or blinking, is shared. Each patch climbs with that held at the whole frame's value. Then
+scoring steps of the joint likelihood move it, if the patches together say that the whole frame had it wrong.
 """
 
 from collections.abc import Sequence
@@ -90,13 +90,21 @@ class PatchFitter:
 
     whole: SandwichUncertainty
     thorough: bool
+    shared: dict[str, float]  # the values at which the shared parameters are held
 
-    @cached_property
-    def shared(self) -> dict[str, float]:
-        best = self.whole.best
-        values, terms = best.layout.named(self.whole.fit.estimate), best.setup.terms
-        names = (key(term, one.name) for term in terms if not isinstance(term, OWN_TERMS) for one in term.unknowns)
-        return {name: values[name] for name in names}
+    @classmethod
+    def of(cls, whole: SandwichUncertainty, thorough: bool) -> PatchFitter:
+        """A frame that differs by place bends whatever it can, so there a parameter starts from its prior."""
+        best, places = whole.best, whole.problem.survey.places
+        layout, bent = best.layout, places.patchiness.found or places.flow is not None
+        values = layout.named(np.where(bent & (layout.prior_precision > 0), layout.start, whole.fit.estimate))
+        terms = (term for term in best.setup.terms if not isinstance(term, OWN_TERMS))
+        names = (key(term, one.name) for term in terms for one in term.unknowns)
+        return cls(whole, thorough, {name: values[name] for name in names})
+
+    def moved(self, step: Array) -> PatchFitter:
+        values = np.add(list(self.shared.values()), step).tolist()
+        return replace(self, shared=dict(zip(self.shared, values, strict=True)))
 
     @cached_property
     def _amplitude_slope(self) -> tuple[Array, Array]:

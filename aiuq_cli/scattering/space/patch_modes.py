@@ -1,6 +1,6 @@
 """The Fourier modes of many patches, from one stream of frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -115,7 +115,7 @@ class PatchTransforms:
         for patch, masked in zip(self._patches, self._masked, strict=True):
             patch.add(row, frame, masked)
 
-    def spectra(self, whole: Spectrum, variance: Array) -> Iterator[Spectrum]:
+    def spectra(self, whole: Spectrum, variance: Array) -> list[Spectrum]:
         """Once every frame is in. `variance` is each pixel's over time, and the camera is that of `whole`."""
         size, noise = self._size, whole.appearance.noise
         camera, variance = replace(whole, modes=np.zeros(0)), binned(variance, size) / size**2
@@ -135,4 +135,4 @@ class PatchTransforms:
                 appearance=replace(camera.appearance, rim=rim),
             )
 
-        return (spectrum(self._patches.pop(0)) for _ in range(len(self._patches)))
+        return [spectrum(one) for one in self._patches]
