@@ -3,7 +3,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-long lint validate reproduce bench samples
+.PHONY: run test test-long lint validate reproduce bench reference samples
 
 run: $(READY)  ## Fit a sample video
 	$(BIN)/aiuq fit sample_data/gel.tif --model fbm
@@ -28,6 +28,9 @@ reproduce: $(READY)  ## Rerun the published study of six processes
 
 bench: $(READY)  ## Time the commands and the readers
 	$(BIN)/python benchmarks/speed.py
+
+reference: $(READY)  ## Rewrite docs/reference.md from the settings
+	$(BIN)/python docs/make_reference.py
 
 samples: $(READY)  ## Remake sample_data/
 	$(BIN)/aiuq simulate sample_data/gel.tif --config configs/simulate_gel.yaml

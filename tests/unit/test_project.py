@@ -2,14 +2,12 @@
 
 import ast
 import graphlib
-import importlib
 import re
+import runpy
 import shlex
 import shutil
 
 import pytest
-
-from aiuq_cli.commands.app import COMMANDS
 
 from conftest import ROOT
 
@@ -96,11 +94,9 @@ def test_links_lead_somewhere():
             )
 
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "run"])
-def test_the_reference_lists_every_setting(command):
-    reference = (ROOT / "docs" / "reference.md").read_text().replace("\\|", "|")
-    for name, field in importlib.import_module(f"aiuq_cli.commands.{command}").command.schema.model_fields.items():
-        assert not field.description or re.search(rf"`{name}` .* {re.escape(field.description)}", reference), name
+def test_the_reference_is_that_of_the_settings():
+    generator = runpy.run_path(ROOT / "docs" / "make_reference.py")
+    assert generator["page"]() == generator["PAGE"].read_text(), "run make reference"
 
 
 def test_every_warning_is_explained():

@@ -137,7 +137,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
         yield Notice(
             "q_dependence",
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
-            " widened; suspect crowding, mixed sizes or motion through the focus, and try --q-range or another model.",
+            " widened; suspect crowding, mixed sizes or compression, and try --q-range or another model.",
         )
     if model.roughness is None and (check := checks.across_lags(sandwich)).score > SURPRISE and check.size > 0.02:
         yield Notice(
