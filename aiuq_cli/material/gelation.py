@@ -114,7 +114,7 @@ def superposition_gel_point(times: Array, curves: Sequence[Curve], level: float)
         """The gel time and the critical exponent, with one curve left out."""
         kept = np.delete(every, place)
         found = best(kept, nearby)
-        return found[0], _superposed(found, t[kept], [curves[one] for one in kept])[1] / found[1]
+        return found[0], _superposed(found, t[kept], [curves[one] for one in kept.tolist()])[1] / found[1]
 
     left_out = np.array([without(place) for place in range(len(t))])
     half, exponent_half = t_critical(level, len(t) - 1) * np.sqrt(len(t) - 1) * left_out.std(axis=0)

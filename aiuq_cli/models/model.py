@@ -5,7 +5,7 @@ f(q, t) = exp(−q² MSD(t) / 4). Formulas take complex arguments, because they 
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -115,7 +115,7 @@ class Model:
         """Of the fitted parameters, shaped (2, parameter)."""
         return np.array([[p.fitted(bound) for bound in p.kind.bounds] for p in self.parameters]).T
 
-    def values(self, theta: Array) -> dict[str, Any]:
+    def values(self, theta: Iterable[Any]) -> dict[str, Any]:
         """Natural values from the fitted ones, which run along the first axis of theta."""
         pairs = zip(self.parameters, theta, strict=True)
         return {p.name: np.exp(value) if p.kind.logarithmic else value for p, value in pairs}

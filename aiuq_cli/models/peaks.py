@@ -16,7 +16,11 @@ from aiuq_cli.numerics.arrays import Array
 
 MAX_PEAKS = 3  # more exponentials than this cannot be told apart in data of a video's precision
 VARIANCE = "peak_variance"
-RATE_GUESSES = {1: [(1.0,)], 2: [(1.0,), (3.0, 8.0, 30.0)], 3: [(1.0,), (4.0, 12.0), (20.0, 100.0)]}
+RATE_GUESSES: dict[int, tuple[tuple[float, ...], ...]] = {
+    1: [(1.0,)],
+    2: [(1.0,), (3.0, 8.0, 30.0)],
+    3: [(1.0,), (4.0, 12.0), (20.0, 100.0)],
+}
 
 
 def rates_and_shares(values: Values) -> tuple[list[Any], list[Any]]:
@@ -53,7 +57,7 @@ def _isf(q: Array, t: Array, **values: Any) -> Array:
     total = sum(share * peak for share, peak in zip(shares, peaks, strict=True))
     for slower, faster in pairwise(rates):  # or the numbers could swap
         total = total * np.where(np.real(faster) >= np.real(slower), 1, np.nan)
-    return total
+    return np.asarray(total)
 
 
 def _rate_scatter(number: int, values: Values) -> float:

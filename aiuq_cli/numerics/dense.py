@@ -19,7 +19,7 @@ def _inverse_of_lower(lower: Array) -> Array:
     """By forward substitution on all blocks together, which for small ones is faster than inverting each."""
     inverse = np.zeros_like(lower)
     for row in range(lower.shape[-1]):
-        inverse[..., row, :row] = -np.vecmat(lower[..., row, :row], inverse[..., :row, :row])
+        inverse[..., row, :row] = np.vecmat(-lower[..., row, :row], inverse[..., :row, :row])
         inverse[..., row, row] = 1
         inverse[..., row, : row + 1] /= lower[..., row, row, None]
     return inverse

@@ -28,7 +28,8 @@ _hints = cache(typing.get_type_hints)
 
 def _family(kind: type) -> dict[str, type]:
     """A field may hold a subclass of the class that it names."""
-    children = {name: one for child in kind.__subclasses__() for name, one in _family(child).items()}
+    subclasses: list[type] = kind.__subclasses__()
+    children = {name: one for child in subclasses for name, one in _family(child).items()}
     return {kind.__name__: kind} | children
 
 

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, NullFormatter
 from numpy.typing import ArrayLike
 
@@ -42,7 +43,7 @@ def styled(settings: Figures) -> Iterator[None]:
         "text.parse_math": False,  # a file's name may hold dollar signs
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+        "axes.prop_cycle": cycler(color=COLOURS),
         "legend.frameon": False,
         "lines.markersize": 0.35 * font,
         "lines.linewidth": 0.14 * font,
@@ -89,13 +90,15 @@ class Panel:
     def line(self, x: ArrayLike, y: ArrayLike | Band, name: str, colour: Any = BLUE, **style: Any) -> None:
         """With its band shaded, if it has one."""
         kept = self.keep(name, x, y)
-        self.axes.plot(x, kept.estimate, color=colour, **{"label": name} | style)
+        style.setdefault("label", name)
+        self.axes.plot(x, kept.estimate, color=colour, **style)
         if isinstance(y, Band):
             self.axes.fill_between(x, y.lower, y.upper, color=colour, alpha=0.2, linewidth=0)
 
     def points(self, x: ArrayLike, y: ArrayLike | Band, name: str, colour: Any = BLUE, **style: Any) -> None:
         """With error bars, if it is a band."""
-        self.draw_points(x, self.keep(name, x, y), colour, **{"label": name} | style)
+        style.setdefault("label", name)
+        self.draw_points(x, self.keep(name, x, y), colour, **style)
 
     def draw_points(self, x: ArrayLike, y: Band, colour: Any, size: float = 1, **style: Any) -> None:
         """Without keeping them."""
@@ -123,7 +126,7 @@ class Panel:
 
     def legend(self, **style: Any) -> None:
         """Labels are passed by hand, since Matplotlib would leave out those that start with an underscore."""
-        drawn = [*self.axes.lines, *self.axes.containers, *self.axes.collections]
+        drawn: list[Any] = [*self.axes.lines, *self.axes.containers, *self.axes.collections]
         named = [one for one in drawn if not re.fullmatch(UNNAMED, str(one.get_label()))]
         self.axes.legend(named, [str(one.get_label()) for one in named], **style)
 
@@ -136,7 +139,8 @@ class Chart(Figure):
         width, height = matplotlib.rcParams["figure.figsize"]
         super().__init__(figsize=(width, height * max(tall, 1)), layout="constrained")
         self.name, self.caption = name, caption
-        self.panels = list(map(Panel, self.subplots(rows, columns, squeeze=False, **{"sharex": "col"} | grid).flat))
+        grid.setdefault("sharex", "col")
+        self.panels = list(map(Panel, self.subplots(rows, columns, squeeze=False, **grid).flat))
         self._images: dict[str, Array] = {}
         self._style = {key: matplotlib.rcParams[key] for key in ("font.size", "text.parse_math")}
 
@@ -176,12 +180,13 @@ class Chart(Figure):
         ]
         return Table(self.name, columns)
 
-    def savefig(self, fname: Any, *, editable: bool = True, **options: Any) -> None:  # type: ignore[override]
+    def savefig(self, fname: Any, *, editable: bool = True, **options: Any) -> None:
         """Text that is not `editable` becomes outlines, which look the same in every browser."""
-        style = self._style | {"svg.hashsalt": "aiuq"} | (TEXT_AS_TEXT if editable else {})
+        options.setdefault("dpi", 300)
+        style: Any = self._style | {"svg.hashsalt": "aiuq"} | (TEXT_AS_TEXT if editable else {})
         with matplotlib.rc_context(style), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
-            super().savefig(fname, **{"dpi": 300} | options)
+            super().savefig(fname, **options)
 
     def rendered(self, format: str, **options: Any) -> bytes:
         content = io.BytesIO()

@@ -39,9 +39,13 @@ class Part:
         part._read(record)
         return part
 
+    @property
+    def _kind(self) -> type:
+        return type(self)
+
     def _read(self, record: Record) -> None:
         vars(self)["record"] = record
-        for name, kind in _fields(type(self)).items():
+        for name, kind in _fields(self._kind).items():
             key = self.json_keys.get(name, name)
             missing = key not in record and hasattr(type(self), name)
             vars(self)[name] = copy.copy(getattr(self, name)) if missing else _typed(kind, record[key])
@@ -53,7 +57,7 @@ class Part:
         return isinstance(other, type(self)) and self.record == other.record
 
     def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in _fields(type(self)))
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in _fields(self._kind))
         return f"{type(self).__name__}({fields})"
 
 

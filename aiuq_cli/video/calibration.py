@@ -171,7 +171,11 @@ def _interval(
     else:
         message = "The time stamps are {} s apart, not the nominal {} s, so the time stamps are used."
         found.compare(measured, nominal, message)
-    offers = (given.frame_interval, GIVEN), (timing and timing.interval / step, stated.clock), (nominal, stated.source)
+    offers = (
+        (given.frame_interval, GIVEN),
+        (timing.interval / step if timing else None, stated.clock),
+        (nominal, stated.source),
+    )
     interval = found.choose("frame_interval", *offers)
     return interval and interval * step
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -16,7 +17,10 @@ from aiuq_cli.video.stack import Metadata, NoVideoError, Stack, check_size
 # Only these demuxers: FFmpeg would otherwise follow a playlist in disguise to other files and to the network.
 OPTIONS = {"format_whitelist": "avi,mov,matroska,cine", "protocol_whitelist": "file"}
 LUMA_FIRST = re.compile(r"(yuv[aj]?\d+p|gray|nv\d\d)(\d+le)?")  # pixel formats whose first plane is the brightness
-FULL_RANGE = {"src_color_range": "JPEG", "dst_color_range": "JPEG"}  # or values below video's black would be clipped
+FULL_RANGE: dict[str, Any] = {
+    "src_color_range": "JPEG",
+    "dst_color_range": "JPEG",
+}  # or values below video's black would be clipped
 
 
 def _open(path: Path) -> av.container.InputContainer:

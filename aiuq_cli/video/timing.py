@@ -192,7 +192,7 @@ def frame_times(
     if len(np.unique(stamps[known])) < 2:
         return None
     doubts = []
-    if missing := np.count_nonzero(~known):
+    if missing := int(np.count_nonzero(~known)):
         what = _count(missing, "time stamp is", "time stamps are")
         doubts.append(Doubt("frame_interval", f"{what} missing, zero or out of line; the others are used."))
 

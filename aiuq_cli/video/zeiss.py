@@ -93,10 +93,12 @@ def open_czi(path: Path, selection: Selection, resources: ExitStack) -> Stack:
         channels = list(image.channels.values())
         exposure = (channels[number[0]] if number[0] < len(channels) else {}).get("ExposureTime", 0) * 1e-9 or None
         nominal = image.coord_scales.get("T")
+        width, height = image.mpp or (None, None)
         stamps = stamps_s(indices, times, nominal or exposure or 1.0)
         return Metadata(
             "CZI metadata",
-            *(image.mpp or (None, None)),
+            width,
+            height,
             interval_s=nominal,
             exposure_s=exposure,
             stamps_s=None if np.isnan(stamps).all() else stamps,

@@ -75,7 +75,7 @@ def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: 
     rigid = np.flatnonzero(_rigid_motion(sample[steps[:: 1 + len(steps) // FRAMES]], sampled)[2] > RIGID)
     if not len(rigid):
         return LoneParticle()
-    grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), np.clip(rigid[-1] + 1, MIN_RINGS, MAX_RINGS))
+    grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), min(max(int(rigid[-1]) + 1, MIN_RINGS), MAX_RINGS))
     pattern, path, _ = _rigid_motion(spectrum.modes[:, : len(index)], grid)
     if not pattern.any():
         return LoneParticle()

@@ -80,7 +80,7 @@ def _pairs_by_lag(usable: Array, times: Array | None) -> Iterator[tuple[Array, A
         return
     earlier, later = np.concatenate(pairs, axis=1)
     octaves = np.log2((times[later] - times[earlier]) * np.sqrt(2)).astype(int)
-    for octave in np.flatnonzero(np.bincount(octaves) >= min(MIN_PAIRS, np.bincount(octaves).max())):
+    for octave in np.flatnonzero(np.bincount(octaves) >= min(MIN_PAIRS, int(np.bincount(octaves).max()))):
         yield earlier[octaves == octave], later[octaves == octave]
 
 

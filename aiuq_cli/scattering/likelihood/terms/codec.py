@@ -37,7 +37,7 @@ class CodecLag(Term):
         )
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
-        reached = 1 - (-context.lags * (-1.0 * own["log delay"]).exp()).exp()
+        reached = 1 - ((-1.0 * own["log delay"]).exp() * -context.lags).exp()
         return curve * (own["offset"] * reached * (-self.unit / 4 * context.wavevectors.q2[:, None])).exp()
 
     def reported(self, reading: Reading) -> dict[str, float]:
