@@ -15,7 +15,7 @@ from aiuq_cli.commands.request import Request
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline import store
 from aiuq_cli.pipeline.identity import digest_of_bytes
-from aiuq_cli.report.notebook import Result
+from aiuq_cli.report.notebook import Result as Result
 from aiuq_cli.results.result import typed
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.config import Entries, Entry, read_config, settle
@@ -127,7 +127,8 @@ def map(video: Source, model: str | None = None, **options: Any) -> Result:
 
 def series(videos: Source | Sequence[Source] = (), model: str | None = None, **options: Any) -> Result:
     """Fits against time: of one video and `window`, of a list of videos and `times`, or of a `sheet`."""
-    sources = [_source(video) for video in (videos if isinstance(videos, list | tuple) else [videos])]
+    listed: Sequence[Any] = videos if isinstance(videos, list | tuple) else [videos]
+    sources = [_source(video) for video in listed]
     with _request(SeriesSettings, sources, {"model": model} | options) as request:
         return Result(request.run_series(sources))
 

@@ -89,7 +89,7 @@ class _Rings:
     def initial_median(self) -> float | None:
         """D from the fall of f between the first two lags, in the rings where f is still above 1/e at the second."""
         first, second = self.isf[:, :2].T
-        kept = self._counted & (np.minimum(first, second) > 1 / np.e)
+        kept = self._counted & (np.minimum(first, second) > np.exp(-1))
         with np.errstate(all="ignore"):
             return float(np.median(self._diffusivity(np.log(first / second))[kept])) if kept.any() else None
 

@@ -142,7 +142,9 @@ def _gppca(job: _Job) -> _Found:
         job.strips, weights, centred, job.shown, means, variances, slice(first, None)
     )
     design = np.c_[means, np.ones((len(means), int(centred)))]  # the loadings and the means are estimates too
-    variance += fit.noise * row_variances(design[first:], np.linalg.pinv(design[:count].T @ design[:count]))[:, None]
+    gram: Array = design[:count].T @ design[:count]
+    leverage = row_variances(design[first:], np.linalg.pinv(gram))
+    variance += fit.noise * leverage[:, None]
     shares = (means[:count] ** 2).sum(axis=0) / factoring.components.energy
     factors = [
         {"range": reach, "variance": fit.noise / nugget, "share": share}

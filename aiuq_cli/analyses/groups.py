@@ -101,7 +101,9 @@ def _doses(names: Sequence[str]) -> tuple[dict[str, float], str]:
     except ValueError:
         return {}, ""
     units = {unit: name[len(name) - len(unit) :] for name, (number, unit) in numbers.items() if number}
-    return ({name: number for name, (number, _) in numbers.items()}, *units.values()) if len(units) == 1 else ({}, "")
+    if len(units) != 1:
+        return {}, ""
+    return {name: number for name, (number, _) in numbers.items()}, next(iter(units.values()))
 
 
 def _trend(conditions: dict[str, _Replicates], doses: dict[str, float], level: float, logarithmic: bool) -> Trend:

@@ -110,7 +110,7 @@ def _ome_tiff(result: MapResult) -> bytes:
         for key in corner
         for end, value in (("", float(corner[key])), ("Unit", unit))
     }
-    stated = {"axes": "CYX", "Channel": {"Name": list(channels)}, "Plane": plane, "UUID": None}
+    stated: Record = {"axes": "CYX", "Channel": {"Name": list(channels)}, "Plane": plane, "UUID": None}
     stated |= {"PhysicalSizeX": width, "PhysicalSizeXUnit": unit, "PhysicalSizeY": height, "PhysicalSizeYUnit": unit}
     per_unit = 1e4 if tiles.unit == "um" else 1.0  # plain ImageJ reads the tags, which count in centimetres
     tifffile.imwrite(

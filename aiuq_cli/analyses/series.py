@@ -82,7 +82,8 @@ def _fit(point: Point, models: Sequence[str]) -> dict[str, FitResult | str]:
 def _curve(fit: FitResult) -> tuple[Array, Array, Array]:
     """log lag, log MSD and its error: that of a normal distribution whose interval is as wide as the fit's."""
     lag, estimate, lower, upper = np.log([fit.msd.lag, *fit.msd.band])
-    kept = np.unique(np.searchsorted(lag, np.linspace(*np.log(fit.msd.supported), SUPERPOSED_LAGS) - 1e-9))
+    first, last = np.log(fit.msd.supported)
+    kept = np.unique(np.searchsorted(lag, np.linspace(first, last, SUPERPOSED_LAGS) - 1e-9))
     width = np.nan_to_num((upper - lower)[kept], nan=UNKNOWN_WIDTH)
     return lag[kept], estimate[kept], width / (2 * NormalDist().inv_cdf((1 + fit.level) / 2))
 

@@ -84,7 +84,7 @@ class Checker:
             return row
         if not (answer := find_again(row.answer, self.ledger.out, row.model)):
             return replace(row, status=Status.STALE, message=f"Its result is gone or damaged. {REMEDY}")
-        seen, changed, gone = row.seen, self._changed_settings(answer, fit) if fit else [], []
+        seen, changed, gone = row.seen, self._changed_settings(answer, fit) if fit else [], list[str]()
         try:
             seen = sight(Path(row.video), seen, fit.settings if fit else Fit.of({}).settings)
         except OSError, AiuqError:

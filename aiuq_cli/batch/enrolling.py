@@ -105,7 +105,8 @@ def _rows(job: Job, plan: Plan, known: Row | None, ledger: Ledger, began: float)
                 fit,
             )
         else:
-            yield Row(video, label, name, place, request, job.columns, began, now(), seen=known and known.seen), fit
+            seen = known.seen if known else None
+            yield Row(video, label, name, place, request, job.columns, began, now(), seen=seen), fit
 
 
 def enrol(ledger: Ledger, plan: Plan, began: float) -> Enrolled:

@@ -148,7 +148,8 @@ def _unsealed(content: bytes) -> Iterator[Record]:
 def _row(line: Record) -> Row:
     parts = {"request": Request, "answer": Answer, "seen": Sighting}
     typed: Record = {name: kind(**line[name]) for name, kind in parts.items() if line[name]}
-    return Row(**line | typed | {"status": Status(line["status"])})
+    typed["status"] = Status(line["status"])
+    return Row(**line | typed)
 
 
 def _with_paths(row: Row, moved: Callable[[str], str]) -> Row:

@@ -103,7 +103,8 @@ class Plan:
     def request(self) -> Request:
         """What all its jobs have in common."""
         config_path = next(map(str, configs_in(self.config)), None)
-        return Request(values_of(self.config), {}, {}, config_path, self.sheet and str(absolute(self.sheet.path)))
+        sheet_path = str(absolute(self.sheet.path)) if self.sheet else None
+        return Request(values_of(self.config), {}, {}, config_path, sheet_path)
 
     def request_of(self, job: Job, fit: Fit | None) -> Request:
         options = {name: fit.record[name] for name in (*self.options, "model") if name in fit.record} if fit else {}
@@ -132,7 +133,7 @@ def plan_batch(
     settle(VideoSettings, config | options, ANALYSIS_KEYS)  # a slip here is the user's, and no video's
     found = find_videos(paths, Cache.of(settings).folder, settings.exclude, known)
     sheet = read_sheet(settings.sheet, found) if settings.sheet else None
-    roots = [search_root(absolute(path)) for path in paths or [settings.sheet] if path]
+    roots = [search_root(absolute(path)) for path in paths or filter(None, [settings.sheet])]
     plan = Plan(config, options, settings.exclude, roots, sheet)
     rows = [row for row in sheet or () if not plan.excludes(row.video)]
     in_sheet = {row.video for row in rows}

@@ -85,7 +85,8 @@ def fit_dmd(components: Components, rank: int, steps: Array, may_grow: bool) -> 
     if not (may_grow and missed and rank + 2 * len(missed) < 0.8 * len(later)):
         return fit
     swings = np.transpose([scores[:, : len(line.direction)] @ line.direction for line in missed])
-    series = np.c_[scores[:, :rank], swings, swings[np.r_[0, : len(swings) - 1]]]
+    earlier: Array = np.concatenate([swings[:1], swings[:-1]])
+    series = np.c_[scores[:, :rank], swings, earlier]
     return _fit(components, series, series.shape[1], later, steps, lines)
 
 

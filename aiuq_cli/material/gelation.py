@@ -83,7 +83,8 @@ def _superposed(x: Array, t: Array, curves: Sequence[Curve]) -> tuple[float, flo
         knots = np.r_[[low] * 3, np.linspace(low, high, MASTER_KNOTS), [high] * 3]
         columns.append(BSpline.design_matrix(shifted.clip(low, high), knots, 3).toarray() * side[:, None])
     design, weights = np.hstack(columns), 1 / np.hypot(error, 0.02)
-    coefficients = np.linalg.lstsq(design * weights[:, None], msd * weights)[0]
+    weighted: Array = design * weights[:, None]
+    coefficients = np.linalg.lstsq(weighted, msd * weights)[0]
     return float((((design @ coefficients - msd) * weights) ** 2).sum()), coefficients[0]
 
 

@@ -16,7 +16,7 @@ from aiuq_cli.numerics.arrays import Array
 
 MAX_PEAKS = 3  # more exponentials than this cannot be told apart in data of a video's precision
 VARIANCE = "peak_variance"
-RATE_GUESSES: dict[int, tuple[tuple[float, ...], ...]] = {
+RATE_GUESSES: dict[int, list[tuple[float, ...]]] = {
     1: [(1.0,)],
     2: [(1.0,), (3.0, 8.0, 30.0)],
     3: [(1.0,), (4.0, 12.0), (20.0, 100.0)],

@@ -101,5 +101,6 @@ def maximise(
         point = _better(point, trial or point, gained > 0)
         halving = np.maximum(2 * damping, slope / (np.vecdot(step, step) + 1e-300))  # about halves the next step
         damping = np.where(gained > promised / 4, damping, halving)
-        damping = np.where(gained > promised / 2, np.maximum(damping / 8, LEAST_DAMPING), damping)
+        eased: Array = np.maximum(damping / 8, LEAST_DAMPING)
+        damping = np.where(gained > promised / 2, eased, damping)
     return Optimum(point, False, max_evaluations, np.max(point.value - values[3 * len(values) // 4] + promised))

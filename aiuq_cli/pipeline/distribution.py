@@ -53,7 +53,8 @@ def _draws(model: Model, uncertainty: Uncertainty, level: float) -> Array:
     count, theta = len(model.names), uncertainty.theta[:, None]
     _, lower, upper = uncertainty.parameters(np.eye(count), slice(None))
     ends = np.clip([lower, upper], *model.bounds)[..., None]
-    below, above = np.minimum(np.abs(ends - theta), OPEN_REACH)
+    distances: Array = np.abs(ends - theta)
+    below, above = distances.clip(max=OPEN_REACH)
     errors = np.sqrt(uncertainty.covariance.diagonal()) + 1e-300
     correlation = uncertainty.covariance / errors / errors[:, None]
     np.fill_diagonal(correlation, 1)

@@ -141,7 +141,7 @@ class LeftOut:
 
     @property
     def _void_pixels(self) -> int:
-        return sum(np.count_nonzero(self._area(reason)) for reason in VOIDS)
+        return sum(int(np.count_nonzero(self._area(reason))) for reason in VOIDS)
 
     @property
     def _verdict(self) -> str:

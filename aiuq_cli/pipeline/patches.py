@@ -99,6 +99,7 @@ class Patches:
         self.glance = transform_video(
             [(0, few.values)], range(len(few)), few, self._framing, self._used, self._pipeline.threads
         )
+        self._few = list(few.values())
         self._middle_q = signal_below(self.glance, 0.5)
         first, total, squares = next(iter(preview.values())), *np.zeros((2, *self._pipeline.video.shape), np.float32)
         for frame in preview.values():
@@ -168,7 +169,8 @@ class Patches:
         """Each patch's measurement, or why it has none. Tiles are many and alike, so their fits are quicker."""
         pipeline, whole, cut = self._pipeline, self._whole, [patch.within(self._used) for patch in patches]
         usable = [patch for patch in cut if patch.is_large_enough]
-        transform = PatchTransforms(usable, self.glance, self._framing, len(pipeline.load.value.rows), tiled)
+        frames = len(pipeline.load.value.rows)
+        transform = PatchTransforms(usable, self.glance, self._few, self._framing, frames, tiled)
         spectra = transform.spectra(pipeline.transform_with(self._framing, transform.add), self._variance)
         reference = SandwichUncertainty(whole.problem(), whole.stage.value.fit, self._settings.level)
         pipeline.release_transforms()

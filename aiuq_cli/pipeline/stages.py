@@ -228,9 +228,9 @@ class Pipeline:
 
     def transform_with(self, framing: Framing, listener: load.Listener) -> Spectrum:
         """The transform. The listener is shown every clean frame, in the same pass unless the transform is cached."""
-        self._listener = listener
+        earlier, self._listener = self._last_pass, listener
         spectrum = self.transform(framing).value
-        if self._listener:
+        if self._last_pass is earlier:
             self._read_through()
         return spectrum
 

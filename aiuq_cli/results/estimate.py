@@ -9,7 +9,7 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 
 
-def _finite(value: float) -> float | None:
+def _finite(value: float | Array) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
     unit: str = ""
 
     @classmethod
-    def of(cls, ends: Iterable[float], unit: str = "") -> Estimate:
+    def of(cls, ends: Iterable[float | Array], unit: str = "") -> Estimate:
         """From the estimate, the lower end and the upper end, any of which may be NaN or infinite."""
         estimate, lower, upper = map(_finite, ends)
         return cls(estimate, lower, upper, unit)

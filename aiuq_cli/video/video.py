@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.binning import binned
 from aiuq_cli.settings.fields import FrameRange, Rectangle
 from aiuq_cli.settings.video import Selection, VideoSettings
 from aiuq_cli.support.errors import InputError, UsageError
@@ -62,10 +63,7 @@ class Video:
 
     def _binned(self, image: Array) -> Array:
         size = self.settings.bin
-        if size == 1:
-            return image
-        rows = image.reshape(-1, size, image.shape[1]).sum(axis=1, dtype=np.float32)
-        return np.divide(sum(rows[:, start::size] for start in range(size)), np.float32(size**2))
+        return image if size == 1 else binned(image, size) / np.float32(size**2)
 
     def _grey(self, plane: Array) -> Array:
         if plane.ndim == 2:

@@ -1,6 +1,7 @@
 """The figures of `aiuq map`: each quantity over the first frame, and then those of the whole frame's fit."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -40,7 +41,8 @@ def _arrows(axes: Axes, tiles: Map) -> bool:
         return False
     (x, y), (u, v) = (at[moves] for at in np.meshgrid(tiles.x, tiles.y)), (one.estimate[moves] for one in along)
     fastest = np.hypot(u, v).max()
-    style = {"angles": "xy", "scale_units": "xy", "pivot": "middle", "color": "white", "edgecolor": "black"}
+    style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "pivot": "middle"}
+    style |= {"color": "white", "edgecolor": "black"}
     arrows = axes.quiver(x, y, u, v, scale=fastest / (0.85 * min(tiles.spacing)), linewidth=0.5, width=0.009, **style)
     speed = _round_down(fastest)
     axes.quiverkey(arrows, 0.97, -0.045, speed, f"{speed:g} {pretty(along[0].unit)}", labelpos="W", color="black")

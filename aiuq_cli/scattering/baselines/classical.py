@@ -63,7 +63,8 @@ class Series:
     def _centred(self, run: range, modes: Array) -> tuple[Array, Array]:
         """The modes less their means, shaped (frame, mode), and those means."""
         frames, adjacent = slice(run.start, run.stop), modes[-1] - modes[0] == len(modes) - 1
-        values = self.spectrum.modes[frames, slice(modes[0], modes[-1] + 1) if adjacent else modes]
+        columns: slice | Array = slice(modes[0], modes[-1] + 1) if adjacent else modes
+        values: Array = self.spectrum.modes[frames, columns]
         values = np.multiply(values, self.weights[frames], order="C")
         mean = values.mean(axis=0)
         values -= mean
@@ -92,7 +93,8 @@ class Series:
             parts = spectra[: values.shape[1]].view(np.float32)
             spectral += np.einsum("mt,mt->t", parts, parts)
             squares += np.einsum("tm,tm->t", values.view(np.float32), values.view(np.float32))
-        products = np.fft.ifft(spectral[::2] + spectral[1::2]).real[:length]
+        power: Array = spectral[::2] + spectral[1::2]
+        products = np.fft.ifft(power).real[:length]
         return (squares + squares[::-1]).cumsum()[::-1] - 2 * products, squares.sum() + static
 
     def structure_function(self, threads: int = 1) -> Structure:
@@ -152,7 +154,7 @@ def fit_each_ring(structure: Structure, rings: slice, model: Model, optimised: b
     """
     at = fitted_lags(structure.lags)
     lags, q2, count = 1.0 * structure.lags[at], structure.q[rings] ** 2, len(model.parameters)
-    measured = np.maximum(structure.values[rings][:, at], 1e-30)
+    measured: Array = structure.values[rings][:, at].clip(1e-30)
     noise = structure.values[-1, at].mean()
     amplitude = np.abs(2 * structure.power[rings] - noise) + 1e-30
     strong = np.sort(np.argsort(-amplitude * structure.modes[rings])[:12])

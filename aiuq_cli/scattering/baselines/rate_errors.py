@@ -62,7 +62,7 @@ def _frame_pulls(values: Array, weights: Array, expected: Array) -> Array:
 def period_pulls(series: Series, structure: Structure, fits: RingFits, rates: Array, threads: int) -> Array:
     """The change of each ring's log rate that is due to each period, shaped (ring, period). NaN for a NaN rate."""
     lags, frames = np.arange(len(structure.lags) + 1), series.runs[-1].stop
-    pairs = sum((len(run) - lags).clip(0) for run in series.runs)
+    pairs: Array = np.sum([(len(run) - lags).clip(0) for run in series.runs], axis=0)
 
     def pulls(ring: int) -> Array:
         if np.isnan(rates[ring]):
@@ -76,7 +76,7 @@ def period_pulls(series: Series, structure: Structure, fits: RingFits, rates: Ar
             found = _frame_pulls(series.values(run, modes), weights / pairs, np.r_[0, structure.values[ring]])
             by_frame[run.start : run.stop] = found
         totals = np.array([part.sum() for part in np.array_split(by_frame, PERIODS)])
-        return (totals - totals.mean()) * max(1, least / (_standard_error(totals) + 1e-300))
+        return (totals - totals.mean()) * max(1.0, least / (float(_standard_error(totals)) + 1e-300))
 
     return np.array(list(threaded_map(pulls, range(len(rates)), threads)))
 
@@ -94,4 +94,4 @@ def median_rate(values: Array, pulls: Array, level: float) -> Bounds:
     low, middle, high = np.quantile(np.log(values), [1 / 6, 1 / 2, 5 / 6])
     chance = half_widths(pulls.mean(axis=0), level)
     ends = np.exp([middle - np.hypot(chance, middle - low), middle + np.hypot(chance, high - middle)])
-    return Bounds(np.median(values), *ends)
+    return Bounds(np.asarray(np.median(values)), *ends)

@@ -50,7 +50,8 @@ def _mean(values: Array) -> Array:
 def _normalised(values: Array, noise: Array) -> Array:
     """x / √P, for values shaped (frame, mode) and each mode's B."""
     power = (np.abs(values) ** 2).sum(axis=1, keepdims=True)
-    return values / np.sqrt(np.maximum(power - float(noise.sum()) / 2, FAINT * power.mean()))
+    signal: Array = np.maximum(power - float(noise.sum()) / 2, FAINT * power.mean())
+    return values / np.sqrt(signal)
 
 
 def _diagonals(values: Array, lags: Array) -> Array:

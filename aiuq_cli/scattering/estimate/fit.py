@@ -59,7 +59,7 @@ def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:
     layout, count = setup.likelihood(problem).layout, len(problem.model.names)
     x = np.r_[mine.x[:count], leader.sandwich.point.x[count - len(layout.names) :]]
     found = climb(problem, setup, mine.values if mine.layout.names == layout.names else layout.named(x), False)
-    return found and Fit.of(found, leader.decisions)
+    return Fit.of(found, leader.decisions) if found else None
 
 
 def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:

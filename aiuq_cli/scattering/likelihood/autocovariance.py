@@ -5,6 +5,7 @@ The real part of a mode has the autocovariance (A f(q, t) + B [t = 0]) / 4 befor
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -32,9 +33,15 @@ def _own_isf(context: Context, isf: Callable[..., Array], times: Dual, axial: Du
 
     def averaged(t: Array, variance: Array, *theta: Array) -> Array:
         values = context.model.values(theta)
-        return context.wavevectors.average(
-            lambda q: sum(weight * isf(np.sqrt(q**2 + node * variance), t, **values) for node, weight in nodes)
-        )
+
+        def along_the_axis(q: Array) -> Array:
+            total: Any = 0
+            for node, weight in nodes:
+                full_q: Array = np.sqrt(q**2 + node * variance)
+                total = total + weight * isf(full_q, t, **values)
+            return total
+
+        return context.wavevectors.average(along_the_axis)
 
     return through(averaged, times, axial, *context.theta)
 

@@ -54,7 +54,7 @@ class Layout:
         """x with these values, and with its start for any entry that they lack."""
         return np.array([values.get(name, start) for name, start in zip(self.names, self.start, strict=True)])
 
-    def holding(self, x: Array, places: int | slice) -> tuple[Array, Array]:
+    def holding(self, x: Array, places: int | slice | Array) -> tuple[Array, Array]:
         """Bounds that hold these entries at their values in x."""
         lower, upper = self.lower.copy(), self.upper.copy()
         lower[places] = upper[places] = x[places]

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.roundness import binned
+from aiuq_cli.numerics.binning import binned
 
 SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
 RIM = 0.3  # of the window's height

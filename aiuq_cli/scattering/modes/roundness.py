@@ -6,13 +6,13 @@ order, Q = 4 (Jxx − Jyy + 2i Jxy) / ∇⁴J at its centre. Whatever else defor
 """
 
 from collections.abc import Callable, Iterable
-from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.hermite_e import hermevander
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.binning import binned
 
 MAX_SIDE = 640  # of the part of a frame that is searched
 MAX_SAMPLES = 1_000_000  # pixels in all the patches together
@@ -25,12 +25,6 @@ LINEAR = 0.1  # the largest scatter, in squared widths, that first order describ
 NOISE_DOUBT = 0.05  # the share of the noise that may always be blur
 MAJORITY = 0.7  # of the images must look round
 INSTANTS = 24  # that stand for an exposure
-
-
-def binned(image: Array, size: int) -> Array:
-    rows, columns = (side // size * size for side in image.shape)
-    strips = image[:rows, :columns].reshape(-1, size, columns).sum(axis=1, dtype=np.float32)
-    return reduce(np.add, (strips[:, start::size] for start in range(size)))
 
 
 def _lone_spots(images: list[Array], size: int) -> Array:

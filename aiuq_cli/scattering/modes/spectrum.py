@@ -122,9 +122,9 @@ def _noise_places(rows: int, columns: int) -> Array:
     return places[:: 1 + len(places) // NOISE_MODES]
 
 
-def _largest_ring(counts: Array, modes: float) -> int:
+def largest_ring(counts: Array, modes: float) -> int:
     """The most that a ring may keep if all together are to keep no more than `modes`."""
-    sizes = range(MIN_RING_MODES, max(counts.max(), MIN_RING_MODES) + 1)
+    sizes = range(MIN_RING_MODES, counts.max(initial=MIN_RING_MODES) + 1)
     fitting = bisect(sizes, modes, key=lambda size: np.minimum(counts, size).sum())
     return sizes[max(fitting - 1, 0)]
 
@@ -163,7 +163,7 @@ def transform_video(
         rings = _rings_with_signal(grid, excess, noise)
     else:
         rings = max(1, int(np.searchsorted(grid.edges, framing.reach)))
-    grid, _ = grid.thinned(_largest_ring(grid.counts[:rings], framing.max_values / len(frames)), rings)
+    grid, _ = grid.thinned(largest_ring(grid.counts[:rings], framing.max_values / len(frames)), rings)
 
     transform = FrameTransform(window, padded, int(grid.column.max()) + 1, stripes)
     where = grid.column * padded[0] + grid.row
@@ -182,7 +182,8 @@ def transform_video(
         pass
     stride = max(1, min(shape) // 128)
     sampled = (slice(stride // 2, None, stride),) * 2
-    sample = np.array([frame[sampled] for frame in preview.values()], np.float32)
+    samples: list[Array] = [frame[sampled] for frame in preview.values()]
+    sample = np.array(samples, np.float32)
     if framing.windowed and was_subtracted_and_clipped(sample):
         raise InputError(
             "A mean or median image was subtracted from these frames, and what fell below zero was cut off, which"

@@ -43,7 +43,8 @@ def striped_axes(frames: Sequence[tuple[Array, Array]]) -> tuple[int, ...]:
 def _rise(frame: Array, image: Array, axis: int) -> Array:
     """The median change of each line of pixels, which the particles on it hardly move."""
     some = (slice(None),) * axis + (slice(None, None, 1 + frame.shape[axis] // MEDIAN_PIXELS),)
-    return np.median(frame[some] - image[some], axis, keepdims=True)
+    change: Array = frame[some] - image[some]
+    return np.median(change, axis, keepdims=True)
 
 
 @dataclass(frozen=True)

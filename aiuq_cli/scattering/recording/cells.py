@@ -172,6 +172,6 @@ def measure_cells(band: Band) -> Cells:
         pulls = [(products(image[:-1], slope[1:]) - products(image[1:], slope[:-1])) / 2 for slope in slopes]
         stiffness = sum(products(slope[1:], slope[:-1]) for slope in slopes) / 2
         sums.append([products(image[1:], image[:-1]), lost, *pulls, stiffness])
-    by_cell = np.reshape(sums, (len(sums), 5, CELLS, sizes[0], -1)).sum(axis=3, dtype=float)
+    by_cell = np.array(sums).reshape(len(sums), 5, CELLS, sizes[0], -1).sum(axis=3, dtype=float)
     kept, lost, along_x, along_y, stiffness = by_cell.reshape(-1, 5, CELLS, CELLS, sizes[1]).sum(axis=4).swapaxes(0, 1)
     return Cells(kept, lost, along_x + 1j * along_y, stiffness, (2 * np.pi / step_x, 2 * np.pi / step_y))

@@ -54,7 +54,8 @@ def _outliers(step_power: Array, usable: Array) -> tuple[Array, Array]:
     usual: Array = np.median(around, axis=1)
     excess, chance = np.zeros(len(usable)), np.zeros(len(usable))
     excess[usable] = level - usual
-    nearby = np.median(np.abs(around - usual[:, None]), axis=1)  # which rises while a lone particle is in view
+    deviations: Array = np.abs(around - usual[:, None])
+    nearby = np.median(deviations, axis=1)  # which rises while a lone particle is in view
     chance[usable] = OUTLIER_SCORE * SPREAD_OF_MAD * np.maximum(np.median(np.abs(level - usual)), 0.7 * nearby)
     return excess < -chance.clip(np.log(MIN_STILL)), excess > chance.clip(np.log(MIN_JUMP))
 

@@ -34,7 +34,8 @@ def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Arr
     counts, half = np.diff(bands, append=len(steps)), mean / 2
 
     def grams_of(modes: slice) -> Array:
-        return _band_grams(seen[:, modes] - half[modes] * turn[:, modes], turn[:, modes], leaks, steps, bands)
+        own: Array = turn[:, modes]
+        return _band_grams(seen[:, modes] - half[modes] * own, own, leaks, steps, bands)
 
     def solved(grams: Array) -> tuple[Array, Array]:
         total = np.tensordot(1 / spectrum, grams, 1)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.roundness import binned
+from aiuq_cli.numerics.binning import binned
 from aiuq_cli.scattering.space.glimpse import Glimpse, grown, middle_value, tiles_of
 
 COARSE_SIDE = 64  # the least that frames are binned to
@@ -48,8 +48,11 @@ class BrightObjects:
 
     def _change(self, coarse: Array) -> Array:
         """How far a binned frame is from the background, beyond a change of the light."""
-        change = coarse - self._background
-        return np.abs(change - middle_value(change[::3, ::3][self._inside[::3, ::3]])) * self._inside
+        change: Array = coarse - self._background
+        some: Array = change[::3, ::3]
+        inside: Array = self._inside[::3, ::3]
+        light = middle_value(some[inside])
+        return np.abs(change - light) * self._inside
 
     @cached_property
     def _changes(self) -> Array:

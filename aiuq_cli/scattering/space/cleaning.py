@@ -122,7 +122,7 @@ class Cleaning:
 
     @cached_property
     def _used_count(self) -> int:
-        return int(np.count_nonzero(self.used))
+        return 0 if self.used is None else int(np.count_nonzero(self.used))
 
     def __call__(self, frame: Array) -> Array:
         return self.levelled(self.mended(frame)[0])

@@ -43,10 +43,11 @@ class Glimpse:
     def noise(self) -> float:
         """The standard deviation of a pixel's noise, from how the change between two frames differs between pixels."""
         step = max(2, min(self.shape) // SAMPLE_SIDE)
-        here, beside = (slice(None, None, step), slice(0, -1, step)), (slice(None, None, step), slice(1, None, step))
-        first, last = self.frames[0], self.frames[-1]
-        changes = [np.subtract(first[place], last[place], dtype=np.float32) for place in (here, beside)]
-        detail = np.abs(changes[0] - changes[1])[self.used[here] & self.used[beside]]
+        change: Array = np.subtract(self.frames[0][::step], self.frames[-1][::step], dtype=np.float32)
+        used: Array = self.used[::step]
+        here, beside = slice(0, -1, step), slice(1, None, step)
+        difference: Array = change[:, here] - change[:, beside]
+        detail = np.abs(difference)[used[:, here] & used[:, beside]]
         return max(MAD_TO_SIGMA * middle_value(detail) / 2, self.quantum / 2)
 
     def few(self, count: int) -> list[Array]:
@@ -62,7 +63,8 @@ class Glimpse:
         found = []
         for tile in tiles_of(self.shape):
             if (inside := within[tile]).mean() > 0.5:
-                change = np.diff(np.array([frame[tile] for frame in self.few(8)], np.float32), axis=0) * inside
+                parts: list[Array] = [frame[tile] for frame in self.few(8)]
+                change: Array = np.diff(np.array(parts, np.float32), axis=0) * inside
                 for axis in (1, 2):
                     change -= np.median(change, axis=axis, keepdims=True)
                 found.append(np.median(of_squares(np.minimum, np.abs(change) * inside).max(axis=(1, 2))) > least)

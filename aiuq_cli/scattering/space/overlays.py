@@ -35,7 +35,8 @@ def _switching(glimpse: Glimpse) -> tuple[Array, Array]:
     values = np.array([frame.take(where) for frame in glimpse.frames], np.float32)
     sides = [np.clip(where + step, 0, glimpse.used.size - 1) for step in (1, -1, width, -width)]
     beside = np.array([[frame.take(side) for side in sides] for frame in glimpse.frames], np.float32)
-    edges = np.abs(beside - values[:, None]).max(axis=1) > SHARP * swing
+    contrast: Array = beside - values[:, None]
+    edges = np.abs(contrast).max(axis=1) > SHARP * swing
     ink = np.full(len(where), np.nan)
     for sign in (-1, 1):  # white ink last, because it is commoner and wins where the paper is even too
         level, on = middle + sign * swing / 2, sign * (values - middle) > 0

@@ -116,8 +116,8 @@ class PatchFitter:
         )
         return np.sort(q), slope[q.argsort()]
 
-    def _bounds(self, layout: Layout, x: Array) -> Array:
-        return np.where(np.isin(layout.names, list(self.shared)), x, [layout.lower, layout.upper])
+    def _bounds(self, layout: Layout, x: Array) -> tuple[Array, Array]:
+        return layout.holding(x, np.isin(layout.names, list(self.shared)))
 
     def _mixed(self, problem: Problem, setup: Setup, start: dict[str, float]) -> tuple[Setup, dict[str, float]]:
         """With the wavevectors that the patch's window mixes, which depend on the slope of A(q)."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.binning import binned
 from aiuq_cli.scattering.modes.appearance import rim_share
 from aiuq_cli.scattering.modes.grid import (
     Grid,
@@ -16,8 +17,8 @@ from aiuq_cli.scattering.modes.grid import (
     ring_spacing,
     window_spread,
 )
-from aiuq_cli.scattering.modes.roundness import binned
-from aiuq_cli.scattering.modes.spectrum import CORE_SHARE, MIN_RING_MODES, Framing, Spectrum
+from aiuq_cli.scattering.modes.spectrum import CORE_SHARE, Framing, Spectrum, largest_ring
+from aiuq_cli.scattering.modes.stripes import Stripes
 from aiuq_cli.scattering.modes.transform import FrameTransform
 from aiuq_cli.scattering.space.patches import Patch, least_slope, signal_below
 from aiuq_cli.support.errors import UsageError
@@ -57,26 +58,24 @@ def _binned_patch(patch: Patch, size: int) -> Patch:
     return Patch((patch.top + top) // size, (patch.left + left) // size, used)
 
 
-def _largest_ring(counts: Array, modes: float) -> int:
-    most = int(counts.max(initial=MIN_RING_MODES))
-    while np.minimum(counts, most).sum() > modes:
-        if most <= MIN_RING_MODES:
-            raise UsageError("So many tiles or regions of so many frames do not fit in memory. Use fewer of either.")
-        most = max(most * 3 // 4, MIN_RING_MODES)
-    return most
-
-
 class PatchTransforms:
     """Takes the frames one by one, from any thread. They are binned first if the signal is coarse enough."""
 
-    def __init__(self, patches: Sequence[Patch], glance: Spectrum, framing: Framing, frames: int, tiled: bool) -> None:
-        """`glance` sets the range of q. Large rings are thinned to keep within half of the framing's values."""
-        reach, self._stripes, self._aspect, self._size = (
-            glance.grid.edges[-1],
-            glance.appearance.stripes,
-            framing.aspect,
-            1,
-        )
+    def __init__(
+        self,
+        patches: Sequence[Patch],
+        glance: Spectrum,
+        preview: Sequence[Array],
+        framing: Framing,
+        frames: int,
+        tiled: bool,
+    ) -> None:
+        """`glance` is the transform of the few frames in `preview`, and sets the range of q.
+
+        Large rings are thinned to keep within half of the framing's values.
+        """
+        reach, self._size = glance.grid.edges[-1], 1
+        self._stripes, self._aspect = glance.appearance.stripes, framing.aspect
         self._middle, self._slope = signal_below(glance, 0.5), least_slope(glance)
         if tiled and patches:
             reach = reach if framing.reach else min(reach, TILE_REACH * signal_below(glance, CORE_SHARE))
@@ -85,7 +84,10 @@ class PatchTransforms:
         small = [_binned_patch(patch, self._size) for patch in patches]
         grids = {shape: self._grid(shape, reach * self._size, tiled) for shape in {one.used.shape for one in small}}
         counts = np.array([count for one in small for count in grids[one.used.shape][0].counts], int)
-        most = _largest_ring(counts, framing.max_values / 2 / frames)
+        affordable = framing.max_values / 2 / frames
+        if counts.clip(max=(most := largest_ring(counts, affordable))).sum() > affordable:
+            raise UsageError("So many tiles or regions of so many frames do not fit in memory. Use fewer of either.")
+        self._preview = [binned(frame, self._size) for frame in preview] if self._stripes else []
         self._patches = [self._planned(one, *grids[one.used.shape], most, frames) for one in small]
         self._masked = [not one.used.all() for one in small]
 
@@ -106,7 +108,8 @@ class PatchTransforms:
     def _planned(self, patch: Patch, grid: Grid, padded: tuple[int, int], most: int, frames: int) -> _Patch:
         grid, window = grid.thinned(most)[0], make_window(patch.used.shape, patch.used, self._slope / self._size)
         unscaled = window / np.float32(self._size)  # which gives the sums of binned pixels the noise of one
-        transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, self._stripes)
+        stripes = [Stripes.of(axis, [frame[patch.box] for frame in self._preview], window) for axis in self._stripes]
+        transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, stripes)
         modes = np.empty((frames, len(grid.qx)), np.complex64)
         return _Patch(patch, grid, window, transform, grid.column * padded[0] + grid.row, modes, np.empty(frames))
 

@@ -38,7 +38,7 @@ class Patch:
 
     @property
     def is_large_enough(self) -> bool:
-        return min(self.used.shape) >= MIN_SIDE and np.count_nonzero(self.used) >= MIN_PIXELS
+        return min(self.used.shape) >= MIN_SIDE and int(np.count_nonzero(self.used)) >= MIN_PIXELS
 
     def within(self, used: Array | None) -> Patch:
         """Without the pixels that the frame leaves out."""

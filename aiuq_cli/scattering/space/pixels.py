@@ -110,5 +110,6 @@ def _seen_again(frame: Array, following: Callable[[int], Array], number: int, li
     after, leeway = following(number), (limits[1] - limits[0]) / 4  # a particle between pixels is dimmer
     again = np.flatnonzero((after < limits[0] + leeway) | (after > limits[1] - leeway))[:20_000]
     here, there = (np.array(np.divmod(where, frame.shape[1])) for where in (found, again))
-    nearest = np.abs(here[..., None] - there[:, None]).max(axis=0).min(axis=1, initial=frame.size)
+    offsets: Array = here[..., None] - there[:, None]
+    nearest = np.abs(offsets).max(axis=0).min(axis=1, initial=frame.size)
     return (2 * nearest[nearest > 0]) ** 2 * max(len(again), 1) < BY_CHANCE * frame.size
