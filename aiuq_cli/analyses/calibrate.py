@@ -75,16 +75,16 @@ def _sensitivity(setup: Setup, estimate: Estimate) -> Record:
     }
     if settings.sensitivity:
         some, box = spread_over(len(noise), SOBOL_VALUES), setup.finite_box("--sensitivity")
-        responses = {"outputs": lambda thetas: study.response(thetas)[:, some] / noise[some]}
-        responses |= {
-            name: lambda thetas, place=place: setup.quantities(thetas)[:, [place]]
-            for place, name in enumerate(settings.quantity)
-        }
+
+        def response(thetas: Array) -> Array:
+            outputs = study.response(thetas)[:, some] / noise[some]
+            return np.c_[outputs, setup.quantities(thetas)] if settings.quantity else outputs
+
+        groups = {"outputs": slice(len(some))}
+        groups |= {name: slice(place, place + 1) for place, name in enumerate(settings.quantity, len(some))}
         rng = np.random.default_rng(settings.seed)
-        found["global"] = {
-            name: global_sensitivity(one, box[0], box[1], SOBOL_POINTS, rng)._asdict()
-            for name, one in responses.items()
-        }
+        indices = global_sensitivity(response, box[0], box[1], SOBOL_POINTS, rng, list(groups.values()))
+        found["global"] = {name: one._asdict() for name, one in zip(groups, indices, strict=True)}
     return found
 
 
@@ -159,16 +159,14 @@ def _linearised(setup: Setup, estimate: Estimate, imperfect: Imperfect | None) -
 def _sampled(setup: Setup, estimate: Estimate, imperfect: Imperfect | None, progress: Progress) -> _Inference:
     study, settings, level = setup.study, setup.settings, setup.settings.level
     prior, rng = Prior.of(study, estimate, settings.prior), np.random.default_rng([settings.seed, 1])
+    small = len(study.observed) <= QUICK_ROWS
+    costly = setup.forward.ode is not None and not settings.emulate and small
     if imperfect:
-        sampler = sampler_of(settings, False, progress)
-        bands = Sampled(
-            study, sample_imperfect(study, setup.search, imperfect, prior, sampler, rng), level, rng, setup.search
-        )
+        joint = sample_imperfect(study, setup.search, imperfect, prior, sampler_of(settings, False, progress), rng)
+        bands = Sampled(study, joint, level, rng, setup.search, costly)
     else:
-        quick = (setup.forward.broadcasts or bool(settings.emulate)) and len(study.observed) <= QUICK_ROWS
-        bands = Sampled(
-            study, sample_posterior(study, estimate, prior, sampler_of(settings, quick, progress), rng), level, rng
-        )
+        sampler = sampler_of(settings, (setup.forward.broadcasts or bool(settings.emulate)) and small, progress)
+        bands = Sampled(study, sample_posterior(study, estimate, prior, sampler, rng, costly), level, rng, None, costly)
     chains, thetas, noises = bands.posterior.chains, bands.posterior.thetas, bands.posterior.noises
     draws = dict(zip(study.names, np.moveaxis(thetas, 2, 0), strict=True))
     for place, values in enumerate(() if settings.noise else np.moveaxis(noises, 2, 0), 1):

@@ -13,16 +13,17 @@ POINTS_PER_TERM = 3
 MAX_POINTS = 400
 REACH = 6.0  # standard deviations, past which the density is taken to be zero
 TOLERANCE = 0.05  # of the log density, where the mass is
-FAINT = 7.0  # the least fall of the log density at the edge of that reach
+MIN_FALL = 7.0  # of the log density, from its peak to the edge of that reach
 
 
-def _monomials(white: Array, degree: int) -> Array:
+def monomials(white: Array, degree: int) -> Array:
+    """Every product of at most `degree` coordinates, shaped (point, term), for points in standard deviations."""
     factors = list(combinations_with_replacement(range(white.shape[1] + 1), degree))
     return np.c_[np.ones(len(white)), white / REACH][:, factors].prod(axis=2)
 
 
 def _regress(design: Array, values: Array) -> tuple[Array, float]:
-    """The coefficients, and the error at each point when it is left out. Faint points count for little."""
+    """Weighted least squares: the coefficients, and the rms leave-one-out error. Low densities have little weight."""
     weights = 1 / (1 + ((values.max() - values) / 3) ** 2)
     inverse = np.linalg.pinv(design * weights[:, None])
     coefficients, leverage = inverse @ (weights * values), weights * np.einsum("pt,tp->p", design, inverse)
@@ -32,7 +33,10 @@ def _regress(design: Array, values: Array) -> tuple[Array, float]:
 def polynomial_surrogate(
     density: Density, centre: Array, covariance: Array, bounds: Array, rng: np.random.Generator
 ) -> Density | None:
-    """None if no polynomial follows the density, or if its reach would cut off a tail."""
+    """Fit the log density within REACH standard deviations of the centre, and within `bounds` (lower, upper).
+
+    Return None if no polynomial fits to TOLERANCE, or if the density is not negligible at the edge of that region.
+    """
     root, count = np.linalg.cholesky(covariance), len(centre)
 
     def inside(x: Array) -> Array:
@@ -41,7 +45,7 @@ def polynomial_surrogate(
     def surrogate(x: Array) -> Array:
         white = np.linalg.solve(root, (x - centre).T).T
         within = inside(x) & (np.linalg.norm(white, axis=1) < REACH)
-        return np.where(within, _monomials(white, degree) @ coefficients, -np.inf)[:, None]
+        return np.where(within, monomials(white, degree) @ coefficients, -np.inf)[:, None]
 
     places = rng.normal(size=(20 * MAX_POINTS, count))
     places *= REACH * rng.random((len(places), 1)) / np.linalg.norm(places, axis=1, keepdims=True)
@@ -51,9 +55,9 @@ def polynomial_surrogate(
             break
         values = np.r_[values, density(centre + places[len(values) : wanted] @ root.T)[:, 0]]
         outer = np.linalg.norm(places[:wanted], axis=1) > 0.85 * REACH
-        if not np.isfinite(values).all() or (values[outer] > values.max() - FAINT).any():
+        if not np.isfinite(values).all() or (values[outer] > values.max() - MIN_FALL).any():
             break
-        coefficients, error = _regress(_monomials(places[:wanted], degree), values)
+        coefficients, error = _regress(monomials(places[:wanted], degree), values)
         if error < TOLERANCE:
             return surrogate
     return None

@@ -137,9 +137,9 @@ class Pipeline:
         self.repairs: Stage[load.Repairs] = self.load.then("repairs", load.Repairs, (), self._find_repairs)
 
     def store(self, entry: str, value: Any) -> None:
-        """Into the cache, on a thread that the next stage leaves idle if there is one."""
+        """Into the cache, on a thread that the next stage leaves idle. A dict is written now, before it can change."""
         write = partial(self.cache.write, entry, value, getattr(value, "nbytes", 0))
-        if self._writer:
+        if self._writer and not isinstance(value, dict):
             self._writes.append(self._writer.submit(write))
         else:
             write()

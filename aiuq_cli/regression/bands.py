@@ -9,7 +9,9 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.numerics.uncertainty import Bounds, central, variances
 from aiuq_cli.regression.discrepancy import Discrepancy
-from aiuq_cli.regression.imperfect import Imperfect, ImperfectPosterior, Search
+from aiuq_cli.regression.hyperparameters import Search, regress
+from aiuq_cli.regression.imperfect import Imperfect, ImperfectPosterior
+from aiuq_cli.regression.polynomial import at_draws
 from aiuq_cli.regression.posterior import Posterior
 from aiuq_cli.regression.study import Estimate, Response, Study, in_batches, spread_over
 
@@ -36,7 +38,7 @@ class Linearised:
 
     def _bounds(self, values: Array, rows: Array, extra: Array | float = 0.0) -> Bounds:
         curvature, size = self.estimate.curvature, rows.shape[1]
-        half = t_critical(self.level, self.estimate.dof) * np.sqrt(
+        half = t_critical(self.level, self.estimate.effective_dof or self.estimate.dof) * np.sqrt(
             variances(rows, curvature.inverse[:size, :size]) + extra
         )
         values = np.where(curvature.resolves(rows), values, np.nan)
@@ -70,13 +72,18 @@ class Sampled:
     level: float
     rng: np.random.Generator
     search: Search | None = None
+    costly: bool = False  # whether the model is worth replacing by a polynomial
 
     def _spread(self, draws: Array, most: int) -> Array:
         flat = draws.reshape(-1, draws.shape[-1])
         return flat[spread_over(len(flat), most)]
 
+    def _values(self, response: Response, most: int) -> Array:
+        """The response at up to `most` draws, shaped (draw, value)."""
+        return (at_draws if self.costly else in_batches)(response, self._spread(self.posterior.thetas, most))
+
     def of(self, response: Response) -> Bounds:
-        return central(in_batches(response, self._spread(self.posterior.thetas, 5 * DRAWS)), self.level)
+        return central(self._values(response, 5 * DRAWS), self.level)
 
     def _realities(self, target: Target, search: Search, posterior: ImperfectPosterior) -> Array:
         thetas, xs, noises = (
@@ -87,14 +94,14 @@ class Sampled:
             discrepancy, trend = Discrepancy(search.layout, x), search.layout.membership
             size, white = noise / np.sqrt(discrepancy.nugget), discrepancy.whiten(trend)
             shift = np.linalg.lstsq(white, size * self.rng.normal(size=len(white)))[0]
-            residual = residual - trend @ (search.regress(discrepancy, residual, trend)[0] + shift)
+            residual = residual - trend @ (regress(discrepancy, residual, trend)[0] + shift)
             mean, variance = discrepancy.predict(residual[:, None], target.points)
             draws.append(values + mean.T + size * np.sqrt(variance) * self.rng.normal(size=(20, len(values))))
         return np.concatenate(draws)
 
     def predictions(self, target: Target) -> dict[str, Bounds]:
         most = int(np.clip(2e7 // len(target.errors), 400, DRAWS))
-        draws = in_batches(target.response, self._spread(self.posterior.thetas, most))
+        draws = self._values(target.response, most)
         found = {"model": central(draws, self.level)}
         if self.search and isinstance(self.posterior, ImperfectPosterior):
             draws = self._realities(target, self.search, self.posterior)

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aiuq_cli.models.formula import Expression
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.regression.tape import Recorded, Tape
 from aiuq_cli.support.errors import UsageError
 
 TOLERANCE = 1e-7  # of the integration, relative
@@ -17,29 +18,46 @@ MAX_ODE_STEPS = 5000  # between two times
 type Columns = Mapping[str, Array]
 
 
+class _Solution(NamedTuple):
+    values: Mapping[str, Any]  # of the parameters and constants
+    times: Array  # increasing
+    states: Array  # (state, set, time)
+
+    def answers(self, values: Mapping[str, Any], times: Array) -> bool:
+        same = all(np.array_equal(value, self.values.get(name, np.nan)) for name, value in values.items())
+        return same and bool(np.isin(times, self.times).all())
+
+
 @dataclass(frozen=True)
 class Ode:
+    """The system d(state)/d(time) = rate, with a formula for each state's rate and for its initial value."""
+
     time: str  # the column
     origin: float  # when the initial values hold
     rates: Mapping[str, Expression]
     initial: Mapping[str, Expression]
+    _latest: list[_Solution] = field(default_factory=list, compare=False)  # outputs and quantities share one solution
 
     def _integrate(self, values: Mapping[str, Any], times: Array, count: int) -> Array:
-        """All the sets form one system with a banded Jacobian, so that each formula is evaluated once a step."""
+        """Solve by LSODA, for states shaped (state, set, time), with NaN for a set on which the solver fails.
+
+        All the sets form one system with a banded Jacobian, so that each formula is evaluated once a step.
+        """
         from scipy.integrate import ODEintWarning, odeint
 
-        scope = {name: np.full(count, value) for name, value in values.items()}  # NumPy is slower on scalars
         names, start = list(self.rates), np.empty((count, len(self.rates)))
+        fixed = {name: np.full(count, value, float) for name, value in values.items()}  # so that 1/0 is no exception
         for place, name in enumerate(names):
-            start[:, place] = self.initial[name].evaluate(scope)
-        rates, terms = np.empty_like(start), [rate.evaluate for rate in self.rates.values()]
-        columns, current = list(rates.T), start.T.copy()
-        scope.update(zip(names, current, strict=True))
+            start[:, place] = self.initial[name].evaluate(fixed)
+        tape, rates, current, now = Tape(count), np.empty_like(start), start.T.copy(), np.empty(count)
+        changing = zip([*names, self.time], [*current, now], strict=True)
+        scope = fixed | {name: Recorded(tape, array) for name, array in changing}
+        for column, rate in zip(rates.T, self.rates.values(), strict=True):
+            tape.store(rate.evaluate(scope), column)
 
         def change(state: Array, time: Any) -> Array:
-            current[...], scope[self.time] = state.reshape(count, -1).T, time
-            for column, term in zip(columns, terms, strict=True):
-                column[...] = term(scope)
+            current.T[...], now[...] = state.reshape(count, -1), time
+            tape.replay()
             return rates.ravel()
 
         sizes, band = np.abs(start[np.isfinite(start) & (start != 0)]), len(names) - 1
@@ -62,15 +80,20 @@ class Ode:
         )
 
     def states(self, values: Mapping[str, Any], times: Array, count: int) -> dict[str, Array]:
-        """Each shaped (set, row), for values shaped (set,)."""
+        """Each state at the times, shaped (set, time), for `count` sets of parameter values, each shaped (set,)."""
         if times.min() < self.origin:
             raise UsageError(f"A row has {self.time} before {self.origin:g}, when the initial values hold. Set origin.")
-        distinct, place = np.unique(times, return_inverse=True)
-        return dict(zip(self.rates, self._integrate(values, distinct, count)[..., place], strict=True))
+        if not (self._latest and self._latest[0].answers(values, times)):
+            distinct, copies = np.unique(times), {name: np.copy(value) for name, value in values.items()}
+            self._latest[:] = [_Solution(copies, distinct, self._integrate(values, distinct, count))]
+        solution = self._latest[0]
+        return dict(zip(self.rates, solution.states[..., solution.times.searchsorted(times)], strict=True))
 
 
 @dataclass(frozen=True)
 class Forward:
+    """The user's model: formulas, formulas of an ODE's states, or a Python function."""
+
     names: Sequence[str]  # of the parameters
     outputs: Sequence[Expression]  # or one Python function that gives all of them
     count: int  # of outputs

@@ -132,9 +132,9 @@ def test_sobol_indices_and_the_active_subspace_match_their_closed_forms():
         return (np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2)[:, None]
 
     rng, ends, ridge = np.random.default_rng(0), np.full(3, np.pi), np.array([0.6, 0.8, 0])
-    found = global_sensitivity(ishigami, -ends, ends, 4096, rng)
+    (found,) = global_sensitivity(ishigami, -ends, ends, 4096, rng)
     assert [*found.first, *found.total] == pytest.approx([0.3139, 0.4424, 0, 0.5576, 0.4424, 0.2437], abs=0.015)
-    found = global_sensitivity(lambda x: np.tanh(x @ ridge)[:, None], -ends, ends, 256, rng)
+    (found,) = global_sensitivity(lambda x: np.tanh(x @ ridge)[:, None], -ends, ends, 256, rng)
     assert [found.eigenvalues[0], *found.directions[0]] == pytest.approx([1, *ridge], abs=1e-5)
 
 
