@@ -12,7 +12,7 @@ from aiuq_cli.regression.bands import Target
 from aiuq_cli.regression.discrepancy import Layout
 from aiuq_cli.regression.emulator import Emulator
 from aiuq_cli.regression.forward import Columns, Forward
-from aiuq_cli.regression.imperfect import Search
+from aiuq_cli.regression.hyperparameters import Search
 from aiuq_cli.regression.sensitivity import design
 from aiuq_cli.regression.study import Response, Study, spread_over
 from aiuq_cli.settings.inference import CalibrateSettings

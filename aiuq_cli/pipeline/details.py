@@ -77,7 +77,7 @@ def ring_table(problem: Problem, fit: Fit, scale: Scale) -> Record:
     weights /= weights.sum(axis=1, keepdims=True)
     lags = signal.lags[signal.lags < rings.longest_lag + 2]
     amplitude, noise = likelihood.amplitude(x), likelihood.noise(x)
-    covariance = amplitude[:, None] * curves.isf.value + noise[:, None] * curves.noise.value
+    covariance = amplitude[:, None] * curves.isf.value + curves.noise.value
     modelled = covariance[:, :1] - likelihood.at_lags(covariance, lags)
     ratio, error = ring_rates(fit.sandwich)
     return {

@@ -85,6 +85,8 @@ class Study:
     def closest(self, response: Response, target: Array, weigh: Callable[[Array], Array], start: Array) -> Array:
         """The parameters that minimise |weigh(response − target)|², where `weigh` is linear on columns."""
 
+        latest: tuple[Array, Array] | None = None
+
         def residuals(theta: Array) -> Array:
             nonlocal latest
             if latest is None or not np.array_equal(theta, latest[0]):
@@ -102,7 +104,6 @@ class Study:
             return jacobian
 
         size = len(weigh(target[:, None]))
-        latest: tuple[Array, Array] | None = None
         if not np.isfinite(residuals(start)).all():
             raise FitError("The model is not finite at the starting values, for some rows. Give another --start.")
         options = {"x_scale": "jac", "ftol": 1e-12, "xtol": 1e-12, "gtol": None, "max_nfev": 300 * len(start)}

@@ -28,7 +28,7 @@ TRUTHS = {
 def example(cli, tmp_path):
     def run(name, *options):
         config = ROOT / "configs" / "calibrate" / f"{name}.yaml"
-        return aiuq.Result(cli("run", config, "--out", tmp_path, "--json", *options))
+        return aiuq.load_result(cli("run", config, "--out", tmp_path, "--json", *options)["folder"])
 
     return run
 

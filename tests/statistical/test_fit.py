@@ -24,9 +24,10 @@ TRUTHS = {
 
 @pytest.mark.parametrize("model", TRUTHS)
 def test_each_model_recovers_its_parameters_among_dirt(model):
-    video, truth, _ = aiuq.simulate(model, TRUTHS[model], **CROWD)
+    more = {"size": 192, "particles": 300} if model == "swimmers" else {}  # each has one speed, so it takes many
+    video, truth, _ = aiuq.simulate(model, TRUTHS[model], **CROWD | more)
     result = aiuq.fit(video, model, level=0.999, exposure=0, **UNITS)
-    assert set(result.warnings) <= ({"unidentified"} if model == "swimmers" else set())  # few are in view
+    assert not result.warnings
     for name, value in truth.items():
         assert holds(result.parameters[name], value), name
         assert result.parameters[name].estimate == pytest.approx(value, rel=0.25), name
@@ -56,6 +57,9 @@ def test_blur_does_not_pass_for_superdiffusion(exposure):
     result = aiuq.fit(video, "fbm", exposure=exposure, **UNITS)
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
     assert result["exposure"]["estimate"] == pytest.approx(1, abs=0.2)
+    first, second = (np.var(np.subtract(video[lag:], video[:-lag], dtype=float)) for lag in (1, 2))
+    sharp = aiuq.simulate("bm", {"sigma2": 2}, **CROWD).video
+    assert second / first > 1.1 * np.divide(*(np.var(1.0 * sharp[lag:] - sharp[:-lag]) for lag in (2, 1)))
 
 
 def test_noise_that_is_correlated_in_space_and_time_is_absorbed():
@@ -106,7 +110,7 @@ def test_a_mask_leaves_out_other_motion(brownian, tmp_path):
     video, mask = brownian.copy(), np.ones(brownian.shape[1:], bool)
     video[:, :, :30], mask[:, :30] = aiuq.simulate("bm", {"sigma2": 12}, **LAB).video[:, :, :30], False
     np.save(tmp_path / "mask.npy", mask)
-    assert aiuq.fit(video).parameters["sigma2"].estimate != pytest.approx(2, rel=0.1)
+    assert aiuq.fit(video).parameters["sigma2"].estimate > 3
     assert aiuq.fit(video, mask=tmp_path / "mask.npy").parameters["sigma2"].estimate == pytest.approx(2, rel=0.1)
 
 
@@ -165,6 +169,7 @@ def test_principal_axes_are_found(angle):
     ("part", "truth"), [(np.s_[:, ::2, :128], (1, 0.25)), (np.s_[:, :96], (1, 1))], ids=["spots", "frame"]
 )
 def test_an_elongated_image_does_not_bias_the_axes(part, truth):
+    """With 96 rows chance gives 1.7 %, so the limit is three standard errors. With 64 rows y is also 2 % low."""
     video = aiuq.simulate("bm", {"sigma2": 2}, **LAB | {"size": 256, "particles": 300}).video
     found = aiuq.fit(video[part], anisotropy="axes", exposure=0).parameters
     assert (found["sigma2_x"].estimate, found["sigma2_y"].estimate) == pytest.approx(truth, rel=0.05)
@@ -172,7 +177,7 @@ def test_an_elongated_image_does_not_bias_the_axes(part, truth):
 
 def test_a_long_videos_segments_agree_with_its_exact_likelihood(tmp_path):
     video = aiuq.simulate("fbm", {"sigma2": 1, "alpha": 0.8}, **LAB | {"size": 48, "frames": 900}).video
-    options = {"exposure": 0, "cache_dir": tmp_path}
+    options = {"exposure": 0, "q_range": "0.4:1.4/px", "cache_dir": tmp_path}  # both on the same rings
     exact, segmented = (aiuq.fit(video, "fbm", segment=segment, **options).parameters for segment in ("exact", None))
     for name, (estimate, lower, upper, _) in exact.items():
         assert segmented[name][:3] == pytest.approx((estimate, lower, upper), abs=0.1 * (upper - lower))
@@ -238,11 +243,13 @@ def test_a_formula_is_arithmetic_and_an_msd_or_it_is_refused(brownian, formula):
     ("name", "pixel", "interval", "tracked", "tolerance"),
     [
         ("bulk_water", "0.3509um", "24fps", 0.372, 0.08),
-        ("bulk-water.mov", "0.3509um", "24fps", 0.372, 0.08),
+        pytest.param("bulk-water.mov", "0.3509um", "24fps", 0.372, 0.08, marks=pytest.mark.long),
         ("confocal", "0.123um", "43ms", 0.245, 0.12),
     ],
 )
 def test_real_videos_agree_with_tracking(shared, name, pixel, interval, tracked, tolerance):
-    result = aiuq.fit(shared / "videos" / name, pixel_size=pixel, frame_interval=interval)
+    """Tracking used the first 200 frames. Both videos depend on q: one is crowded, and one is compressed."""
+    result = aiuq.fit(shared / "videos" / name, pixel_size=pixel, frame_interval=interval, frames="0:200")
     assert result.parameters["D"].estimate == pytest.approx(tracked, rel=tolerance)
-    assert ("q_dependence" in result.warnings) == (name == "confocal")
+    assert holds(result.parameters["D"], tracked)
+    assert "q_dependence" in result.warnings

@@ -90,13 +90,14 @@ def test_the_eigenvalues_are_those_of_exact_dmd(rank):
     assert eigenvalues(aiuq.decompose(rows, rank=rank)) == pytest.approx(exact_dmd(rows, rank), abs=1e-10)
 
 
-@pytest.mark.parametrize("limits", [{}, {"MAX_GRAM": 10}], ids=["gram", "iteration"])
-def test_strips_of_a_spilled_video_give_the_same_eigenvalues(brownian, monkeypatch, limits):
+@pytest.mark.parametrize(("limits", "tolerance"), [({}, 1e-8), ({"MAX_GRAM": 10}, 3e-4)], ids=["gram", "iteration"])
+def test_strips_of_a_spilled_video_give_the_same_eigenvalues(brownian, monkeypatch, limits, tolerance):
+    """The iteration ends after a fixed number of passes, far within the eigenvalues' standard errors."""
     for name, value in {"DIRECT_WORK": 0, **limits}.items():
         monkeypatch.setattr(reduction, name, value)
     monkeypatch.setattr(observed, "HELD_BYTES", 0)
     assert eigenvalues(aiuq.decompose(brownian, rank=8)) == pytest.approx(
-        exact_dmd(brownian.reshape(150, -1), 8), abs=1e-3
+        exact_dmd(brownian.reshape(150, -1), 8), abs=tolerance
     )
 
 

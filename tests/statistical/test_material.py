@@ -68,7 +68,7 @@ def test_the_logistic_gel_point_is_where_rho_falls_fastest():
 
     noises, steepest = np.random.default_rng(0).normal(0, 0.005, (30, 16)), fine[np.diff(rho(fine)).argmin()]
     found = [logistic_gel_point(times, rho(times) + noise, 0.95) for noise in noises]
-    assert sum(abs(one.time - steepest) < one.half_width < 2 for one in found) >= 26
+    assert sum(abs(one.time - steepest) < one.half_width < 2 for one in found) >= 26  # 98 % sure if they cover 95 %
     with pytest.raises(aiuq.FitError, match="from free to trapped"):
         logistic_gel_point(times, np.random.default_rng(0).normal(0.9, 0.01, 16), 0.95)
 
@@ -100,7 +100,7 @@ def test_a_series_of_videos_returns_its_gel_time(cli, tmp_path):
         "series", "--sheet", "times.csv", "--model", "ou", "--gel", "logistic", "--exposure", "0", "--report", "--json"
     )
     gel = result["parameters"]["gel_time_logistic"]
-    assert gel["lower"] < 660 < gel["upper"]
+    assert 660 - 120 < gel["lower"] < 660 < gel["upper"] < 660 + 120  # within one video either way
     assert gel["estimate"] == pytest.approx(660, abs=60)
     assert cli("run", f"{result['folder']}/result.json", "--json")["parameters"] == result["parameters"]
 

@@ -67,7 +67,9 @@ def test_chains_that_have_not_converged_give_no_answer(cli, tmp_path):
 
 def test_the_posterior_of_a_video_agrees_with_its_fit(cli, video_file):
     options = "--pixel-size 0.5um --frame-interval 0.1s --temperature 20C --radius 0.5um --exposure 0 --report --json"
-    sampled, fitted = (aiuq.Result(cli(command, video_file, *options.split())) for command in ("sample", "fit"))
+    sampled, fitted = (
+        aiuq.load_result(cli(name, video_file, *options.split())["folder"]) for name in ("sample", "fit")
+    )
     assert holds(sampled.parameters["sigma2"], 5)
     for name, (_, lower, upper, _) in fitted.parameters.items():
         assert sampled.parameters[name][1:3] == pytest.approx((lower, upper), abs=0.12 * (upper - lower))

@@ -5,7 +5,7 @@ import pytest
 
 import aiuq_cli as aiuq
 
-from conftest import LAB
+from conftest import LAB, holds
 
 
 def recorded(**scene):
@@ -13,6 +13,7 @@ def recorded(**scene):
 
 
 def mixed(sigma2, spot_size):
+    """Large slow spots among small fast ones make the rate depend on q. Equal sizes would only change the shape."""
     return aiuq.simulate(
         "bm", {"sigma2": sigma2}, spot_size=spot_size, seed=sigma2, **LAB | {"size": 160, "particles": 80}
     ).video
@@ -65,8 +66,16 @@ def test_a_fault_is_named(brownian, code):
     assert code in aiuq.fit(REPORTED[code](brownian)).warnings
 
 
-def test_noise_does_not_hide_motion_that_the_model_lacks():
-    assert "misfit" in aiuq.fit(aiuq.simulate("confocal", {"sigma2": 1, "axial_time": 3}, **LAB).video).warnings
+def test_a_tight_trap_is_not_taken_for_blinking():
+    result = aiuq.fit(aiuq.simulate("ou", {"plateau": 4, "tau": 2}, **LAB).video)
+    assert "misfit" in result.warnings
+    assert not {"blinking", "sectioning"} & {term["name"] for term in result["terms"]}
+
+
+def test_noise_does_not_hide_motion_through_a_section():
+    result = aiuq.fit(aiuq.simulate("confocal", {"sigma2": 1, "axial_time": 3}, **LAB).video)
+    assert "sectioning" in {term["name"] for term in result["terms"]}
+    assert holds(result.parameters["sigma2"], 1)
 
 
 def test_drift_is_reported_with_its_velocity():

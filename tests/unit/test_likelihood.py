@@ -105,7 +105,7 @@ def started(problem, *terms):
 EVERY_TERM = [
     Blur(None),
     WhiteNoise(np.full((6, 1), 100.0)),
-    ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3))),
+    ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3)), 20.0),
     DriftError(),
     Patches(0.5, 10.0),
     VaryingFlow(*np.random.default_rng(0).uniform(0, 0.2, (2, 3, 6, 1)), rms=0.1, error=0.1, prior_weight=10.0),

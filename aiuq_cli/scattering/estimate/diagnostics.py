@@ -7,6 +7,7 @@ import numpy as np
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.estimate.fit import Fit
+from aiuq_cli.scattering.estimate.selection import WRONG_MODEL
 from aiuq_cli.scattering.estimate.shared_motion import vibration_share
 from aiuq_cli.scattering.likelihood import checks
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -17,6 +18,7 @@ from aiuq_cli.support.notices import Notice
 
 DRIFT_SCORE = 6.0
 SURPRISE = 3.4  # the score of a check that warns: about one sound video in three thousand
+MIN_MISFIT = 0.02  # of the MSD
 MIN_FLICKER = 0.005
 MIN_SHAKING = 0.05  # of the MSD
 MIN_SATURATED = 0.001
@@ -139,7 +141,8 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or compression, and try --q-range or another model.",
         )
-    if model.roughness is None and (check := checks.across_lags(sandwich)).score > SURPRISE and check.size > 0.02:
+    check, bent = checks.across_lags(sandwich), any(one.outcome == WRONG_MODEL for one in fit.decisions)
+    if model.roughness is None and (check.score > SURPRISE or bent) and check.size > MIN_MISFIT:
         yield Notice(
             "misfit",
             f"The model misses the shape of the MSD by about {check.size:.0%}, so the intervals are widened; try aiuq"

@@ -23,7 +23,7 @@ class Autocovariance:
 
     motion: Dual  # f as recorded, of the sample's moving part alone
     isf: Dual  # with whatever else the terms add to it
-    noise: Dual  # its autocorrelation
+    noise: Dual  # its autocovariance, which is B at lag 0
     series: Dual
 
 
@@ -111,7 +111,7 @@ def autocovariance(
     context.isf = motion
     isf = context.isf = after(Step.FRAME, motion)
     signal = after(Step.SIGNAL, of_series(isf, stage.coupling))
-    memory = after(Step.NOISE, Dual(1.0 * (context.lags == 0)))
-    a, b = amplitude[:, None] / 4, Dual(noise[:, None] / 4, {NOISE: 1 / 4})
-    series = Dual(a, {AMPLITUDE: a}) * signal + b * of_series(memory, stage.coupling)
-    return Autocovariance(motion, isf, memory, after(Step.CAMERA, series))
+    at_once, a = 1.0 * (context.lags == 0), amplitude[:, None] / 4
+    lasting = after(Step.NOISE, Dual(noise[:, None] * at_once, {NOISE: at_once}))
+    series = Dual(a, {AMPLITUDE: a}) * signal + of_series(lasting, stage.coupling) * (1 / 4)
+    return Autocovariance(motion, isf, lasting, after(Step.CAMERA, series))

@@ -20,6 +20,7 @@ class Proposal:
     gain: float | None = None  # the least rise of the discounted log-likelihood that a term must then bring
     only_bounds: bool = False  # the term is in the fit already, and only its bounds change
     notable: bool = True  # whether the user is told on the terminal
+    mimics_misfit: bool = False  # then a term must fit better than a bend in the MSD does
 
 
 @dataclass(frozen=True)

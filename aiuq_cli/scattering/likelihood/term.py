@@ -30,7 +30,7 @@ class Step(IntEnum):
     MOTION = auto()  # f(q, t) at those times
     FRAME = auto()  # f at whole lags, once it is averaged over the exposure
     SIGNAL = auto()  # the autocovariance of the series, for A = 4 and no noise
-    NOISE = auto()  # the autocorrelation of a mode's noise at whole lags
+    NOISE = auto()  # the autocovariance of a mode's noise at whole lags
     CAMERA = auto()  # the autocovariance of the series, signal and noise together
 
 

@@ -11,6 +11,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
 from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
 from aiuq_cli.scattering.recording.flow import FlowField
+from aiuq_cli.scattering.recording.frames import SPREAD_OF_MAD
 
 PARTS = 4  # along each axis
 MIN_SCORE = 3.3  # the parts are not quite independent, so chance passes this in about one video of 200
@@ -21,6 +22,8 @@ MAX_MEMORY = 0.75  # see Band
 STATIC_ERROR = 0.2  # of a part's rate, times the band's memory: its mean image holds some of its own slow motion
 UNLIKE_MARGIN = 2.0  # the variance of log rates over the squared relative spread: 1.5 at 5 : 1, and f shows less
 UNSEEN_VARIANCE = 0.03  # of the particles' rates, which is too little to show in f
+MIN_NEIGHBOURS = 16  # pairs of parts, of the 24 that a full frame has
+NEIGHBOUR_MARGIN = 3.0  # a median of so few can give half the variance, and neighbours share some particles
 INDEPENDENT = 4  # places that a frame's mean rests on, when it is asked what it says of the sample
 
 
@@ -64,6 +67,20 @@ def _from_unlike_particles(band: Band, rate: Array, error: Array, share: Array, 
     between = share @ ((np.exp(rate) / (share @ np.exp(rate)) - 1) ** 2 - error**2)
     within = max(band.rate_variance - between, 0) + UNSEEN_VARIANCE
     return UNLIKE_MARGIN * within / np.maximum(particles * share - 1, 1)
+
+
+def _between_neighbours(rate: Array, parts: Array) -> float:
+    """The most variance that unlike particles can give a part's log rate, since they set neighbours apart too.
+
+    It comes from the median difference, which a boundary between two liquids hardly moves.
+    """
+    image = np.full((PARTS, PARTS), np.nan)
+    image.flat[parts] = rate
+    differences = np.concatenate([np.diff(image, axis=axis).ravel() for axis in (0, 1)])
+    differences = np.abs(differences[np.isfinite(differences)])
+    if len(differences) < MIN_NEIGHBOURS:
+        return np.inf
+    return float(NEIGHBOUR_MARGIN * (SPREAD_OF_MAD * np.median(differences)) ** 2 / 2)
 
 
 def _lost_shares(kept: Array, lost: Array) -> tuple[Array, Array]:
@@ -113,7 +130,8 @@ def find_patchiness(band: Band, cells: Cells, flow: FlowField | None, sheared: b
         return Patchiness()
     parts, share = parts[known], totals[parts[known]] / totals[parts[known]].sum()
     rate, error = rate[known] - share @ rate[known], error[known]
-    score = _score(rate, np.sqrt(error**2 + _from_unlike_particles(band, rate, error, share, particles)), parts, runs)
+    unlike = _from_unlike_particles(band, rate, error, share, particles).clip(max=_between_neighbours(rate, parts))
+    score = _score(rate, np.sqrt(error**2 + unlike), parts, runs)
     variance = max(share @ (rate**2 - error**2), 0)
     shrunk = np.exp(rate * variance / (variance + error**2))
     return Patchiness(

@@ -70,7 +70,7 @@ def _start(problem: Problem, whole: Maximum) -> tuple[Setup, dict[str, float]]:
     terms: list[Term] = []
     for term in whole.setup.terms:
         if isinstance(term, noise.ColouredNoise):
-            terms += noise.coloured_noise_of(rings.geometry, problem.survey.signal)
+            terms += noise.coloured_noise_of(rings.geometry, problem.survey)
         elif isinstance(term, flow.Shear) and places.sectors > 1:
             terms.append(flow.Shear.of(problem.survey.stage.velocity, rings.geometry))
         elif isinstance(term, drift.DriftError | stuck.StuckShare):

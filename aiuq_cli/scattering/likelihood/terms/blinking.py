@@ -10,10 +10,12 @@ from aiuq_cli.scattering.likelihood.layout import key
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
+from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
 
 START_TIME = 5.0  # frames
 TIMES = (0.5, 1000.0)  # faster blinking is white noise, and slower hardly shows in frame differences
 MAX_DEPTH = 0.98
+USUAL_DEPTH, DEPTH_ERROR = 0.2, 0.3  # blinking that takes nearly all the signal looks just like a tight trap
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,14 @@ class Blinking(Term):
     name = "blinking"
     step = Step.MOTION
     timed: bool = True  # False holds the time, which means nothing while the depth is zero
+    prior_weight: float = 1.0
 
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
-        time = Unknown("log time", np.log(START_TIME), *np.log(TIMES))
-        return (Unknown("depth", 0.1 * self.timed, 0.0, MAX_DEPTH), time)[: 1 + self.timed]
+        if not self.timed:
+            return (Unknown("depth", 0.0, 0.0, MAX_DEPTH),)
+        depth = Unknown("depth", USUAL_DEPTH, 0.0, MAX_DEPTH, DEPTH_ERROR, self.prior_weight)
+        return depth, Unknown("log time", np.log(START_TIME), *np.log(TIMES))
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         assert context.times
@@ -49,7 +54,8 @@ def propose(best: Maximum) -> Proposal | None:
     if best.setup.term(Blinking):
         return None
     evidence = extra_decay(best.sandwich, key(Blinking, "depth"))
-    return Proposal("Do the particles blink?", evidence, AGREEMENT, [Blinking()] * (evidence > AGREEMENT))
+    terms = [Blinking(True, best.sandwich.discount), *coloured_noise(best)] * (evidence > AGREEMENT)
+    return Proposal("Do the particles blink?", evidence, AGREEMENT, terms, mimics_misfit=True)
 
 
 CANDIDATE = Candidate(propose, lambda _: Blinking(timed=False))

@@ -12,7 +12,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, NoiseTerm, Reading, Unknown, Variables
 from aiuq_cli.scattering.modes.geometry import Geometry
-from aiuq_cli.scattering.recording.signal import Signal
+from aiuq_cli.scattering.recording.survey import Survey
 
 KNOTS = 6  # of the noise against log q
 MAX_MEMORY = 0.9  # noise that lasts longer cannot be told from slow motion
@@ -37,7 +37,12 @@ class WhiteNoise(NoiseTerm):
 
 @dataclass(frozen=True)
 class ColouredNoise(NoiseTerm):
-    """B(q) ρᵗ. B may be negative, because a codec also holds back small changes from one frame to the next."""
+    """white [t = 0] + (B(q) − white) ρᵗ.
+
+    B may be negative, because a codec also holds back small changes from one frame to the next.
+    """
+
+    white: float = 0.0  # the camera's own noise, which the highest q shows
 
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
@@ -48,7 +53,8 @@ class ColouredNoise(NoiseTerm):
         return tuple(Unknown(f"level {knot}", 0.2, -1.0, 10.0) for knot in range(self.basis.shape[1]))
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
-        return own["memory"] ** context.lags
+        coloured = curve.linear(lambda noise: noise[..., :1]) - self.white
+        return curve + coloured * own["memory"] ** context.lags * (context.lags > 0)
 
     def describe(self, reading: Reading) -> str:
         memory = reading.values["memory"]
@@ -56,21 +62,25 @@ class ColouredNoise(NoiseTerm):
 
 
 def coloured_noise(best: Maximum) -> list[ColouredNoise]:
-    return coloured_noise_of(best.likelihood.rings.geometry, best.problem.survey.signal)
+    """The term, unless the fit has it already."""
+    if best.setup.term(ColouredNoise):
+        return []
+    return coloured_noise_of(best.likelihood.rings.geometry, best.problem.survey)
 
 
-def coloured_noise_of(geometry: Geometry, signal: Signal) -> list[ColouredNoise]:
+def coloured_noise_of(geometry: Geometry, survey: Survey) -> list[ColouredNoise]:
     """The term, if there are rings enough for it. Its basis is scaled by the change of each ring in one frame."""
     if len(q := geometry.q) < KNOTS:
         return []
     knots, order = np.quantile(q, np.linspace(0, 1, min(KNOTS, len(q) // 2))), q.argsort()
-    scale = np.interp(knots, q[order], signal.structure[geometry.ring[order], 0])
-    return [ColouredNoise(scale * hat_functions(np.log(q), np.log(knots)))]
+    scale = np.interp(knots, q[order], survey.signal.structure[geometry.ring[order], 0])
+    white = 0.0 if survey.noise.lasts else 2 * survey.appearance.noise
+    return [ColouredNoise(scale * hat_functions(np.log(q), np.log(knots)), white)]
 
 
 def propose(best: Maximum) -> Proposal | None:
     """Whether the noise wants to bend with q."""
-    if best.setup.term(ColouredNoise) or not (terms := coloured_noise(best)):
+    if not (terms := coloured_noise(best)):
         return None
     q = best.likelihood.rings.geometry.q
     bends = best.likelihood.noise_term.basis * hat_functions(q, np.linspace(q[0], q[-1], 3))[:, :-1]

@@ -12,6 +12,7 @@ from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
 from aiuq_cli.scattering.likelihood.terms.blinking import Blinking
+from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
 
 MAX_STRENGTH = 100.0
 
@@ -52,19 +53,15 @@ def probe(problem: Problem) -> Sectioning | None:
 def propose(best: Maximum) -> Proposal | None:
     """It is always fitted for a confocal microscope, and otherwise if the modes decay even as q goes to zero.
 
-    Blinking does that too, so the two compete.
+    Blinking does that too, and so does noise that lasts, so the three compete.
     """
     if not (term := probe(best.problem)):
         return None
     if best.problem.optics.contrast:
         return Proposal("Is the microscope confocal?", np.nan, np.nan, [term])
     evidence = extra_decay(best.sandwich, key(term, "strength"))
-    return Proposal(
-        "Do particles fade even if they stay in place?",
-        evidence,
-        AGREEMENT,
-        [term, Blinking()] * (evidence > AGREEMENT),
-    )
+    terms = [term, Blinking(True, best.sandwich.discount), *coloured_noise(best)] * (evidence > AGREEMENT)
+    return Proposal("Do particles fade even if they stay in place?", evidence, AGREEMENT, terms, mimics_misfit=True)
 
 
 CANDIDATE = Candidate(propose, probe)
