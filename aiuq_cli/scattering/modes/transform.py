@@ -9,6 +9,8 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.stripes import Stripes
 from aiuq_cli.support.errors import InputError
 
+ALIGNED = 8  # values; FFTW is up to twice as fast if every row starts on a cache line
+
 
 class FrameTransform:
     """Transforms one frame at a time, with a plan and buffers for each thread that calls it.
@@ -27,7 +29,8 @@ class FrameTransform:
 
         (height, width), local = self._shape, self._local
         padded = pyfftw.zeros_aligned((height, width), np.float32)
-        by_row = pyfftw.empty_aligned((height, width // 2 + 1), np.complex64)
+        stride = (width // 2 // ALIGNED + 1) * ALIGNED
+        by_row = pyfftw.empty_aligned((height, stride), np.complex64)[:, : width // 2 + 1]
         local.frame = padded[: self._window.shape[0], : self._window.shape[1]]
         local.spectrum = pyfftw.empty_aligned((self._columns, height), np.complex64)
         flags = ("FFTW_ESTIMATE",)  # plans in a millisecond, and gives the same bits on every run
