@@ -23,6 +23,7 @@ from aiuq_cli.settings.schema import CompareSettings, FitSettings
 from aiuq_cli.settings.video import Scales, Selection
 from aiuq_cli.support.errors import FitError
 
+RULED_OUT = 6.0  # the gap in BIC past which a model's intervals are not worth profiling
 TRAINING = 0.75  # the share of the video from which the rest is predicted
 
 
@@ -51,17 +52,20 @@ def run(pipeline: Pipeline, settings: CompareSettings) -> CompareResult:
     early, late = _held_out(first, follows)
     found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
     frames, rows = len(first.problem(follows).rings.frames), list[Record]()
+    bics = {name: (one.deviance + common.penalty * one.complexity) / discount for name, one in found.items()}
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))
         described: Record = {"parameters": {}, "warnings": []}
         with contextlib.suppress(FitError):
-            outcome = stages[name].outcome(settings.level, Fitted(fits[name], follows))
+            outcome = stages[name].outcome(
+                settings.level, Fitted(fits[name], follows), bics[name] < min(bics.values()) + RULED_OUT
+            )
             described = describe(MODELS[name], outcome, choices[name], pipeline.scale, frames)
         rows.append(
             {
                 "model": name,
                 "aic": (one.deviance + 2 * one.complexity) / discount,
-                "bic": (one.deviance + common.penalty * one.complexity) / discount,
+                "bic": bics[name],
                 "effective_parameters": one.complexity / discount,
                 "prediction_error": one.prediction_error,
                 **{key: described[key] for key in ("parameters", "msd", "warnings") if key in described},

@@ -14,28 +14,35 @@ SCHUR_FROM = 750  # lags; `benchmarks/speed.py numerics` measures the crossover
 DIRECT_STEPS = 32
 
 
-def _solution(predictor: Array, variances: Array) -> tuple[Array, Array]:
+def _solution(predictor: Array, variances: Array, counted: Array | bool = True) -> tuple[Array, Array]:
     """From the last predictor and every order's error variance, shaped (lag, block)."""
     if not (np.isfinite(variances).all() and (variances > 0).all()):
         raise LinAlgError("the autocovariance is not positive definite")
-    return np.ascontiguousarray((predictor / variances[-1]).T), np.log(variances).sum(axis=0)
+    return np.ascontiguousarray((predictor / variances[-1]).T), np.log(variances).sum(axis=0, where=counted)
 
 
 @np.errstate(all="ignore")
-def levinson(autocovariance: Array, whitener: Array | None = None) -> tuple[Array, Array]:
-    """A zeroed `whitener` shaped (block, n, n) receives W, the inverse Cholesky factor of Σ."""
+def levinson(autocovariance: Array, whitener: Array | None = None, lengths: Array | None = None) -> tuple[Array, Array]:
+    """A zeroed `whitener` shaped (block, n, n) receives W, the inverse Cholesky factor of Σ.
+
+    Blocks with `lengths` below n stop there, and their x ends in zeros.
+    """
     blocks, n = autocovariance.shape
     c = np.ascontiguousarray(autocovariance.T)  # time first, so that each step runs over contiguous rows
+    lengths = np.full(blocks, n) if lengths is None else lengths
+    shortest, running = int(lengths.min()), np.arange(n)[:, None] < lengths
     predictor, variances = np.zeros((n, blocks)), np.empty((n, blocks))
     predictor[0], variances[0] = 1, c[0]
     for k in range(n):
         if k:
             reflection = np.einsum("tb,tb->b", predictor[:k], c[k:0:-1]) / variances[k - 1]
+            if k >= shortest:
+                reflection *= running[k]
             predictor[1 : k + 1] -= reflection * predictor[k - 1 :: -1]
             variances[k] = variances[k - 1] * (1 - reflection * reflection)
         if whitener is not None:
             whitener[:, k, : k + 1] = (predictor[k::-1] / np.sqrt(variances[k])).T
-    return _solution(predictor, variances)
+    return _solution(predictor, variances, running)
 
 
 def _direct_steps(generators: Array, reflections: Array) -> Array:
@@ -72,6 +79,8 @@ def generalised_schur(autocovariance: Array) -> tuple[Array, Array]:
     return _solution(predictor.T, autocovariance[:, 0] * np.cumprod(1 - reflections**2, axis=0))
 
 
-def first_column(autocovariance: Array) -> tuple[Array, Array]:
+def first_column(autocovariance: Array, lengths: Array) -> tuple[Array, Array]:
     """By whichever is faster."""
-    return (levinson if autocovariance.shape[1] < SCHUR_FROM else generalised_schur)(autocovariance)
+    if lengths.min() == autocovariance.shape[1] >= SCHUR_FROM:
+        return generalised_schur(autocovariance)
+    return levinson(autocovariance, lengths=lengths)

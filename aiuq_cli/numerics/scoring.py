@@ -31,7 +31,7 @@ class Optimum:
     point: Point
     converged: bool
     evaluations: int
-    recent_gain: float = 0.0  # if it did not converge: over the last quarter of the evaluations, and yet to come
+    recent_gain: float  # yet to come, and if it did not converge, also that of the last quarter of the evaluations
 
 
 def bounded_step(point: Point, lower: Array, upper: Array, damping: Array | float) -> Array:
@@ -95,7 +95,7 @@ def maximise(
         slope = np.vecdot(point.gradient, step)
         promised = slope - np.vecdot(step, np.matvec(point.information, step)) / 2
         if (promised < tolerance).all():
-            return Optimum(point, True, evaluations)
+            return Optimum(point, True, evaluations, np.max(promised))
         trial = _attempt(evaluate, np.clip(point.x + step, lower, upper))
         gained = np.asarray(trial.value - point.value if trial else -np.inf)
         point = _better(point, trial or point, gained > 0)

@@ -10,6 +10,7 @@ z = (0, xₙ₋₁, …, x₁) and L is lower-triangular Toeplitz. Arrays are sh
 directions ċ is shaped (direction, block, lag).
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,9 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.prediction import first_column, levinson
+from aiuq_cli.numerics.threads import threaded_map
+
+THREADED_VALUES = 100_000  # in the Grams; with fewer, threads only wait for the interpreter's lock
 
 
 def fold(gram: Array) -> Array:
@@ -58,17 +62,22 @@ def _transform_size(n: int) -> int:
 
 
 class ToeplitzGaussian:
-    """Zero-mean Gaussian blocks with the given autocovariances and numbers of series."""
+    """Zero-mean Gaussian blocks with the given autocovariances and numbers of series.
 
-    def __init__(self, autocovariance: Array, series: Array) -> None:
+    Blocks may have `lengths` below that of the arrays, which are then filled up with zeros.
+    """
+
+    def __init__(self, autocovariance: Array, series: Array, lengths: Array | None = None) -> None:
         self._series = series
         self._n = autocovariance.shape[1]
         self._size = _transform_size(self._n)
-        self._x, self._logdet = first_column(autocovariance)
+        lengths, lags = np.full(len(series), self._n) if lengths is None else lengths, np.arange(self._n)
+        self._inside = None if lengths.min() == self._n else 1.0 * (lags < lengths[:, None])
+        self._x, self._logdet = first_column(autocovariance, lengths)
         self._x0 = self._x[:, :1]
-        z = np.zeros_like(self._x)
-        z[:, 1:] = self._x[:, :0:-1]
-        self._taper = self._n / 2 - np.arange(self._n)
+        mirrored = lengths[:, None] - lags
+        z = np.take_along_axis(self._x, mirrored % self._n, axis=1) * ((lags > 0) & (mirrored > 0))
+        self._taper = lengths[:, None] / 2 - lags
         self._fx, self._fz, self._ftapered = self._forward(np.stack([self._x, z, self._taper * self._x]))
         self._multiplicity = np.where(np.arange(self._n), 2.0, 1.0)  # a lag fills two diagonals; lag 0, one
         # The sums along the diagonals of Σ⁻¹: s_k = Σ_i (n − k − 2i) x_i x_{i+k} / x₀.
@@ -78,14 +87,15 @@ class ToeplitzGaussian:
         return np.fft.rfft(vectors, self._size)
 
     def _back(self, spectra: Array) -> Array:
-        return np.fft.irfft(spectra, self._size)[..., : self._n]
+        vectors = np.fft.irfft(spectra, self._size)[..., : self._n]
+        return vectors if self._inside is None else vectors * self._inside
 
     def solve(self, vectors: Array) -> Array:
         """Σ⁻¹v for vectors shaped (..., block, n)."""
         spectra = self._forward(vectors)
         first = self._fx * self._forward(self._back(self._fx.conj() * spectra))
-        second = self._fz * self._forward(self._back(self._fz.conj() * spectra))
-        return self._back(first - second) / self._x0
+        first -= self._fz * self._forward(self._back(self._fz.conj() * spectra))
+        return self._back(first) / self._x0
 
     def deviance(self, folded: Array | FoldedSeries) -> tuple[Array, Array]:
         """−2 log L of each block, less its constant, and its gradient with respect to every lag of c."""
@@ -107,7 +117,7 @@ class ToeplitzGaussian:
         return -self._series[:, None, None] / 4 * (products + products.transpose(0, 2, 1))
 
 
-def innovation_scores(autocovariance: Array, directions: Array, grams: Array, series: Array) -> Array:
+def innovation_scores(autocovariance: Array, directions: Array, grams: Array, series: Array, threads: int = 1) -> Array:
     """The score of each time's one-step predictive density, shaped (segment, time, block, direction).
 
     `grams` is shaped (block, segment, n, n), and `series` (block, segment). With W the inverse Cholesky factor, the
@@ -120,10 +130,16 @@ def innovation_scores(autocovariance: Array, directions: Array, grams: Array, se
     changes = np.lib.stride_tricks.sliding_window_view(mirrored, n, axis=-1)[..., ::-1]  # each Σ̇, with no copy
     lower = np.tri(n) - np.eye(n) / 2
     scores = np.empty((segments, n, blocks, len(directions)))
-    for block, whitener in enumerate(whiteners):
-        excess = whitener @ grams[block] @ whitener.T - series[block, :, None, None] * np.eye(n)
-        whitened = (changes[:, block].reshape(-1, n) @ whitener.T).reshape(-1, n, n)
-        scores[:, :, block] = (((lower * excess) @ whitener).transpose(1, 0, 2) @ whitened.T).transpose(1, 0, 2)
+
+    def fill(some: Array) -> None:
+        for block in some:
+            whitener = whiteners[block]
+            excess = whitener @ grams[block] @ whitener.T - series[block, :, None, None] * np.eye(n)
+            whitened = (changes[:, block].reshape(-1, n) @ whitener.T).reshape(-1, n, n)
+            scores[:, :, block] = (((lower * excess) @ whitener).transpose(1, 0, 2) @ whitened.T).transpose(1, 0, 2)
+
+    threads = threads if grams.size > THREADED_VALUES else 1
+    deque(threaded_map(fill, np.array_split(np.arange(blocks), threads), threads), 0)
     return scores
 
 

@@ -113,6 +113,7 @@ class DefaultFit:
                 self.pipeline.scale,
                 calibration.optics,
                 self.pipeline.video.stack.lossy,
+                self.pipeline.threads,
             )
         return self._problems[follows]
 
@@ -129,10 +130,10 @@ class DefaultFit:
                 found = replace(self._fitted(lesser), decisions=(*found.decisions, decision))
         return found
 
-    def outcome(self, level: float, fitted: Fitted | None = None) -> Outcome:
+    def outcome(self, level: float, fitted: Fitted | None = None, profiled: bool = True) -> Outcome:
         fitted = fitted or self.stage.value
         fit, problem, scale = fitted.fit, self.problem(fitted.follows), self.pipeline.scale
-        uncertainty, survey = SandwichUncertainty(problem, fit, level), problem.survey
+        uncertainty, survey = SandwichUncertainty(problem, fit, level, profiled), problem.survey
         velocity = details.velocity(survey, scale, level)
         found = {
             "rings": details.ring_span(problem.rings_in(fit.setup.span).geometry.edges, fit.setup.span, scale)

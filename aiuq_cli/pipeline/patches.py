@@ -124,7 +124,7 @@ class Patches:
             local = Places(shear_score=places.shear_score)
         found = replace(own, light=light, stage=stage, places=local)
         found.require_motion()
-        return replace(whole, rings=reduced(spectrum, found, self._whole.recipe, 1), survey=found)
+        return replace(whole, rings=reduced(spectrum, found, self._whole.recipe, 1), survey=found, threads=1)
 
     def _fitted(self, fitter: PatchFitter, patch: Patch, spectrum: Spectrum) -> _Fitted | str:
         try:

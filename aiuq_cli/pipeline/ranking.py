@@ -1,14 +1,17 @@
 """Fits of several models to the same rings, so that their likelihoods can be compared."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from aiuq_cli.pipeline.estimation import DefaultFit
-from aiuq_cli.scattering.estimate.fit import Fit, effective_particles, fit_like
+from aiuq_cli.pipeline.estimation import DefaultFit, Fitted
+from aiuq_cli.scattering.estimate.fit import Fit, Sketch, effective_particles, fit_like, sketch
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.support.errors import FitError
+
+PARAMETER_COST = 4.0  # of the discounted log-likelihood: about what BIC charges
 
 
 @dataclass(frozen=True)
@@ -19,19 +22,44 @@ class CommonFits[Name]:
     penalty: float  # BIC's for one parameter: the log of the number of independent displacements
 
 
-def common_fits[Name](stages: Mapping[Name, DefaultFit]) -> CommonFits[Name]:
-    """The model that accounts for the widest span of rings sets that span, the noise and the drift for all."""
-    own, failure = {}, None
+def _own_fits[Name](stages: Mapping[Name, DefaultFit]) -> tuple[dict[Name, Fitted], dict[Name, Sketch]]:
+    """Choosing terms is slow, above all for a wrong model. So only the first model and the likeliest choose theirs."""
+    own: dict[Name, Fitted] = {}
+    failure = FitError("There is no model to compare.")
     for name, stage in stages.items():
         try:
-            own[name] = stage.stage.value
+            own[name] = first = stage.stage.value
+            break
         except FitError as error:
             failure = error
-    if not own:
-        raise failure or FitError("There is no model to compare.")
-    leader = min(own.values(), key=lambda one: (-one.fit.setup.span[1], one.fit.noise_levels, one.follows))
-    alike = ((name, fit_like(stages[name].problem(leader.follows), one.fit, leader.fit)) for name, one in own.items())
-    fits = {name: fit for name, fit in alike if fit}
+    else:
+        raise failure
+    others = {other: sketch(stage.problem(first.follows), first.fit) for other, stage in stages.items()}
+    sketches = {other: found for other, found in others.items() if found}
+    cost = first.fit.sandwich.discount * PARAMETER_COST
+    best = max(sketches, key=lambda one: sketches[one].value - cost * len(sketches[one].theta), default=name)
+    with suppress(FitError):
+        own[best] = stages[best].stage.value
+    return own, sketches
+
+
+def common_fits[Name](stages: Mapping[Name, DefaultFit]) -> CommonFits[Name]:
+    """The model that accounts for the widest span of rings sets that span, the terms and the drift for all."""
+    own, sketches = _own_fits(stages)
+    ranks = {
+        name: (one.fit.model_is_wrong, -one.fit.setup.span[1], one.fit.noise_levels, one.follows)
+        for name, one in own.items()
+    }
+    leading = min(ranks, key=ranks.__getitem__)
+    leader, fits = own[leading], {}
+    shared = leader.fit.maximum(stages[leading].problem(leader.follows))
+    for name, stage in stages.items():
+        if name == leading:
+            fits[name] = leader.fit
+        elif name in own or name in sketches:
+            theta = own[name].fit.sandwich.point.x[: len(stage.model.names)] if name in own else sketches[name].theta
+            if fit := fit_like(stage.problem(leader.follows), theta, shared, leader.fit.decisions):
+                fits[name] = fit
     likeliest = max(fits, key=lambda name: fits[name].sandwich.point.value)
     problem, fit = stages[likeliest].problem(leader.follows), fits[likeliest]
     penalty = float(np.log(len(problem.rings.frames) * effective_particles(problem, fit)))

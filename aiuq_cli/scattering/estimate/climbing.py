@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Optimum, maximise
+from aiuq_cli.numerics.scoring import Point, maximise
 from aiuq_cli.scattering.likelihood.layout import Layout
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -18,18 +18,21 @@ from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
 ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
+TOLERANCE = 0.01
+DISCOUNTED_TOLERANCE = 3e-4  # once the discount is known: the step that is left is then 2.5 % of a standard error
+QUICK_EVALUATIONS = 10  # a climb that needs more is worth the cost of finding the discount
 
 
-def amplitude_slopes(likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array | float]:
+def amplitude_slopes(likelihood: Likelihood, point: Point) -> tuple[Array, Array | float]:
     """d log A / dq and, between sectors, by angle: from a local fit through the rings whose A is known."""
     rings, own = likelihood.rings.geometry, likelihood.layout.amplitude
-    known, offsets = optimum.point.information.diagonal()[own], rings.q - rings.q[:, None]
+    known, offsets = point.information.diagonal()[own], rings.q - rings.q[:, None]
     weights = np.exp(-((offsets / (1.5 * np.diff(rings.edges))) ** 2) / 2) / (1 / (known + 1e-9) + 0.01)
     terms, turns = [np.ones_like(offsets), offsets], 2 * (rings.direction - rings.direction[:, None])
     if likelihood.model.axes:
         terms += [np.sin(turns) / 2, np.cos(turns) - 1, offsets * (np.cos(turns) - 1)]
     design = np.stack(terms, axis=-1) * np.sqrt(weights)[..., None]
-    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ optimum.point.x[own]
+    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ point.x[own]
     return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
 
 
@@ -40,23 +43,36 @@ def probed(problem: Problem, likelihood: Likelihood) -> Likelihood:
     return replace(likelihood, probes=(*(term for term in probes if term and term.name not in fitted), MsdShape()))
 
 
-def climb(problem: Problem, setup: Setup, start: dict[str, float], refit_wavevectors: bool = True) -> Maximum | None:
+def _sandwich(problem: Problem, likelihood: Likelihood, x: Array) -> Sandwich:
+    return Sandwich.at(probed(problem, likelihood), x, estimated(likelihood.layout, x))
+
+
+def climb(
+    problem: Problem,
+    setup: Setup,
+    start: dict[str, float],
+    discount: float | None,
+    refit_wavevectors: bool = True,
+    tolerance: float = DISCOUNTED_TOLERANCE,
+) -> Maximum | None:
     """None if the climb does not converge. What `start` does not name starts where its term says.
 
-    The wavevectors that a ring mixes depend on the slope of A(q), so a rough climb can first refit them.
+    `discount` is the sandwich's, if an earlier climb has found it. The wavevectors that a ring mixes depend on the
+    slope of A(q), so a rough climb can first refit them.
     """
     likelihood = setup.likelihood(problem)
-    layout = likelihood.layout
-    x = layout.vector(start)
+    x, bounds = likelihood.layout.vector(start), (likelihood.layout.lower, likelihood.layout.upper)
     try:
         if refit_wavevectors:
-            rough = maximise(likelihood, x, layout.lower, layout.upper, ROUGH, max_evaluations=20)
-            mixed = Wavevectors.mixed(likelihood.rings.geometry, *amplitude_slopes(likelihood, rough))
+            rough = maximise(likelihood, x, *bounds, max(ROUGH, discount or 0), QUICK_EVALUATIONS)
+            if not (rough.converged or discount):
+                discount = _sandwich(problem, likelihood, rough.point.x).discount
+            setup = replace(setup, prior_weight=discount or setup.prior_weight)
+            mixed = Wavevectors.mixed(likelihood.rings.geometry, *amplitude_slopes(likelihood, rough.point))
             setup, x = replace(setup, wavevectors=mixed), rough.point.x
             likelihood = setup.likelihood(problem)
-        optimum = maximise(likelihood, x, layout.lower, layout.upper)
-        x = optimum.point.x
-        sandwich = Sandwich.at(probed(problem, likelihood), x, estimated(layout, x))
+        optimum = maximise(likelihood, x, *bounds, max(TOLERANCE, tolerance * (discount or 0)))
+        sandwich = _sandwich(problem, likelihood, optimum.point.x)
     except LinAlgError:
         return None
     settled = optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount

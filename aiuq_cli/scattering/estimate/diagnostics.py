@@ -7,7 +7,6 @@ import numpy as np
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.estimate.fit import Fit
-from aiuq_cli.scattering.estimate.selection import WRONG_MODEL
 from aiuq_cli.scattering.estimate.shared_motion import vibration_share
 from aiuq_cli.scattering.likelihood import checks
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -129,19 +128,22 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The MSD changes by about {check.size:.0%} from one part of the video to another, so this is an average;"
             " follow it with aiuq series, or choose a steady part with --frames.",
         )
+    bent = fit.model_is_wrong  # which makes the rings disagree too
     if (patches := problem.survey.places.patchiness).found:
         yield Notice(
             "heterogeneous",
             f"Parts of the frame move from {patches.slowest:.2g} to {patches.fastest:.2g} times as fast as the mean, so"
             " this is an average and the intervals are widened.",
         )
-    elif (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE and not problem.survey.lone:
+    elif (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE and not (
+        problem.survey.lone or bent
+    ):
         yield Notice(
             "q_dependence",
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or compression, and try --q-range or another model.",
         )
-    check, bent = checks.across_lags(sandwich), any(one.outcome == WRONG_MODEL for one in fit.decisions)
+    check = checks.across_lags(sandwich)
     if model.roughness is None and (check.score > SURPRISE or bent) and check.size > MIN_MISFIT:
         yield Notice(
             "misfit",

@@ -1,15 +1,24 @@
 """The optimisation stage: choose the rings and the terms, and maximise the likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
+from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.scoring import maximise
 from aiuq_cli.scattering.estimate.climbing import climb
 from aiuq_cli.scattering.estimate.exposure import cautious_estimate
 from aiuq_cli.scattering.estimate.refinements import with_chosen_smoothness, with_major_axis_first
-from aiuq_cli.scattering.estimate.selection import select_terms
+from aiuq_cli.scattering.estimate.selection import (
+    TRIAL_EVALUATIONS,
+    TRIAL_TOLERANCE,
+    WRONG_MODEL,
+    select_terms,
+    with_limited_blur,
+    without_bend,
+)
 from aiuq_cli.scattering.estimate.start import start_of
 from aiuq_cli.scattering.likelihood.checks import AGREEMENT, outer_rings
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -21,6 +30,7 @@ from aiuq_cli.scattering.recording.signal import QRange
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError
 
+RIVAL_TOLERANCE = 0.01  # of the discounted log-likelihood, which is plenty for a ranking
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
 
 
@@ -41,6 +51,11 @@ class Fit:
     def noise_levels(self) -> int:
         return sum(len(term.levels) for term in self.setup.terms if isinstance(term, NoiseTerm))
 
+    @property
+    def model_is_wrong(self) -> bool:
+        """Whether the terms had to be chosen with the MSD free to bend."""
+        return any(one.outcome == WRONG_MODEL for one in self.decisions)
+
     def maximum(self, problem: Problem) -> Maximum:
         return Maximum(problem, self.setup, self.sandwich)
 
@@ -49,17 +64,34 @@ def effective_particles(problem: Problem, fit: Fit) -> float:
     return fit.maximum(problem).effective_particles
 
 
-def fit_like(problem: Problem, own: Fit, leader: Fit) -> Fit | None:
-    """The model of `own`, fitted with the rings, wavevectors and terms of `leader`, so that the two compare."""
-    if own is leader:
-        return own
-    setup, mine = leader.setup, own.maximum(problem)
-    if blur := own.setup.term(Blur):  # its limit depends on the model
-        setup = setup.with_term(blur)
-    layout, count = setup.likelihood(problem).layout, len(problem.model.names)
-    x = np.r_[mine.x[:count], leader.sandwich.point.x[count - len(layout.names) :]]
-    found = climb(problem, setup, mine.values if mine.layout.names == layout.names else layout.named(x), False)
-    return Fit.of(found, leader.decisions) if found else None
+class Sketch(NamedTuple):
+    """A rough fit with no terms, which is enough to rank models and to start their climbs."""
+
+    value: float  # the log-likelihood
+    theta: Array  # the model's parameters
+
+
+def sketch(problem: Problem, leader: Fit) -> Sketch | None:
+    """On the rings of `leader`."""
+    setup, start = start_of(problem, leader.setup.span)
+    likelihood = replace(setup, wavevectors=leader.setup.wavevectors).likelihood(problem)
+    layout, tolerance = likelihood.layout, TRIAL_TOLERANCE * leader.sandwich.discount
+    try:
+        found = maximise(likelihood, layout.vector(start), layout.lower, layout.upper, tolerance, TRIAL_EVALUATIONS)
+    except LinAlgError:
+        return None
+    return Sketch(found.point.value, found.point.x[layout.model])
+
+
+def fit_like(problem: Problem, theta: Array, leader: Maximum, decisions: Sequence[Decision]) -> Fit | None:
+    """A model fitted from `theta` with the rings, wavevectors and terms of `leader`, for comparison."""
+    setup, blur = leader.setup, leader.setup.term(Blur)
+    if blur:  # its limit depends on the model
+        setup = setup.with_term(replace(blur, most=1.0))
+    start = leader.values | dict(zip(problem.model.names, theta, strict=True))
+    found = climb(problem, setup, start, leader.sandwich.discount, False, RIVAL_TOLERANCE)
+    shared = [one for one in decisions if one.outcome != WRONG_MODEL]
+    return Fit.of(with_limited_blur(found), shared) if found else None
 
 
 def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
@@ -68,10 +100,11 @@ def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
     signal, automatic, spans = problem.survey.signal, q_range == "auto", list[Decision]()
     rings, core = (len(lone.amplitude),) * 2 if (lone := problem.survey.lone) else (len(signal.q), signal.core)
     stops = dict.fromkeys((rings, (rings + core) // 2, core))
+    discount = None
     for span in [(0, stop) for stop in stops] if automatic else [signal.named_span(q_range)]:
-        if not (best := climb(problem, *start_of(problem, span))):
+        if not (plain := climb(problem, *start_of(problem, span), discount)):
             continue
-        best, decisions = select_terms(best)
+        (best, decisions), discount = select_terms(plain), plain.sandwich.discount
         best = with_chosen_smoothness(with_major_axis_first(best))
         if automatic and span[1] > core:
             check = outer_rings(best.sandwich, best.likelihood.rings.geometry.ring >= core)
@@ -85,7 +118,8 @@ def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
             spans = [Decision(question, check.score, AGREEMENT, outcome, differs)]
             if differs:
                 continue
-        return Fit.of(best, [*decisions, *spans])
+        if asked := without_bend(best, plain):
+            return Fit.of(asked, [*decisions, *spans])
     raise FitError(
         f"The fit of {problem.model.name} did not converge, so there is no answer. Try a simpler model, or"
         " another --q-range."

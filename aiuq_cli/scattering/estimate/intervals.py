@@ -24,6 +24,7 @@ from aiuq_cli.scattering.likelihood.sandwich import covariance_of_sum
 from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
+UNPROFILED = 1.0  # the same for a rough interval
 SHARED_ERROR = 0.2  # the relative error of the motion that particles are taken to share by chance
 CHANCE = 2.0  # the score up to which rings disagree by chance
 
@@ -41,6 +42,7 @@ class SandwichUncertainty:
     problem: Problem
     fit: Fit
     level: float
+    profiled: bool = True  # False keeps to the closed form, and leaves a bound open where that cannot be trusted
 
     @cached_property
     def best(self) -> Maximum:
@@ -167,8 +169,11 @@ class SandwichUncertainty:
 
     def _distances(self, rows: Array, wanted: slice) -> _Distances:
         """In closed form where that can be trusted, and by profiling elsewhere."""
-        rows, (x, lower, upper), ends = rows[wanted], self._box[:, wanted], []
+        rows, (x, lower, upper), ends = rows[wanted], self._box[:, wanted], list[tuple[Array, bool]]()
         below, above = self._quadratic(rows)
+        if not self.profiled:
+            below, above = (np.where(distance > UNPROFILED, np.inf, distance) for distance in (below, above))
+            return _Distances(below, above, ends)
         for index in np.flatnonzero(
             (np.maximum(below, above) > QUADRATIC) | (x - below <= lower) | (x + above >= upper)
         ):

@@ -17,6 +17,7 @@ from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
 
 STRETCH = 4.0  # the most, either way
 UNKNOWN = 2.0  # a standard error, in fitted form, past which the likelihood is flat and has no curvature to match
+LAST_STEP = 0.05  # a rise of the log density that is taken on trust
 HOPELESS = 12.0  # a fall of the log density, past which its exact value does not matter
 
 
@@ -77,9 +78,9 @@ class AdjustedPosterior:
             gain = nearest.gain(point := replace(self._likelihood, informed=False)(start))
             if gain < self._discount / 2 or point.value + 2 * gain < self._best.value - HOPELESS * self._discount:
                 return point.value + gain
-        climbed = maximise(self._likelihood, start, lower, upper, 0.003 * self._discount, max_evaluations=15).point
-        self._anchor(climbed)
-        return climbed.value
+        climbed = maximise(self._likelihood, start, lower, upper, LAST_STEP * self._discount, max_evaluations=15)
+        self._anchor(climbed.point)
+        return climbed.point.value + climbed.recent_gain * climbed.converged
 
     def __call__(self, thetas: Array, exact: bool = False) -> Array:
         """Unless it must be `exact`, the profile is found by one Newton step where that promises little."""

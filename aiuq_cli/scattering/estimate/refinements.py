@@ -30,7 +30,7 @@ def major_axis_first(best: Maximum) -> dict[str, float] | None:
 
 def with_major_axis_first(best: Maximum) -> Maximum:
     values = major_axis_first(best)
-    return (climb(best.problem, best.setup, values) if values else None) or best
+    return (climb(best.problem, best.setup, values, best.sandwich.discount) if values else None) or best
 
 
 def with_chosen_smoothness(best: Maximum) -> Maximum:
@@ -54,6 +54,6 @@ def with_chosen_smoothness(best: Maximum) -> Maximum:
         return float(SMOOTHING * trial.complexity(len(problem.model.parameters)) - gain)
 
     weight = min(discount * STIFFNESSES, key=criterion)
-    if not (found := climb(problem, replace(setup, prior_weight=weight), best.values, refit_wavevectors=False)):
+    if not (found := climb(problem, replace(setup, prior_weight=weight), best.values, discount, False)):
         return best
     return replace(found, sandwich=replace(found.sandwich, point=with_weight(found.sandwich.point, weight, discount)))

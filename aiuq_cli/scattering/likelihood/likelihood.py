@@ -46,6 +46,7 @@ class Likelihood:
         Term, ...
     ] = ()  # terms that stay at their start, where they do nothing, and are tested by their score
     informed: bool = True  # False leaves the information at zero, which saves half the time
+    threads: int = 1  # for the scores
 
     @cached_property
     def noise_term(self) -> NoiseTerm:
@@ -99,13 +100,18 @@ class Likelihood:
         ]
         return autocovariance(context, terms, self.amplitude(x), self.noise(x))
 
-    def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
-        """For each kind of segment: the autocovariance, and its derivatives along the coordinates."""
+    def _levels(self, x: Array) -> list[Array]:
+        """At each level of decimation, the autocovariance and then its derivatives, shaped (curve, ring, lag)."""
         if not self.rings.segments:
             return []
         levels = [self.autocovariance(x).series.stack(self.coordinates)]
         for _ in range(max(part.level for part in self.rings.segments)):
             levels.append(decimate_autocovariance(levels[-1]))
+        return levels
+
+    def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
+        """For each kind of segment: the autocovariance, and its derivatives along the coordinates."""
+        levels = self._levels(x)
         cut = (levels[part.level][..., : part.length] for part in self.rings.segments)
         return [(stack[0], stack[1:]) for stack in cut]
 
@@ -136,14 +142,17 @@ class Likelihood:
         jacobian = self.jacobian(x)
         value, gradient = 0.0, np.zeros(jacobian.shape[:2])
         information = np.zeros((*gradient.shape, jacobian.shape[1]))
-        parts = zip(self.rings.segments, self.rings.folded, self._covariances(x), strict=True)
-        for part, folded, (covariance, directions) in parts:
-            gaussian = ToeplitzGaussian(covariance, self.rings.series * part.counts.sum())
-            deviance, by_lag = gaussian.deviance(folded)
-            value -= part.sign * deviance.sum() / 2
-            gradient -= part.sign * np.einsum("art,rt->ra", directions, by_lag) / 2
+        levels = self._levels(x)
+        for bundle in self.rings.bundles:
+            curves, signs = bundle.curves(levels), bundle.signs
+            gaussian = ToeplitzGaussian(curves[0], bundle.series, bundle.lengths)
+            deviance, by_lag = gaussian.deviance(bundle.folded)
+            slopes = np.einsum("abt,bt->ba", curves[1:], by_lag)
+            value -= (signs @ deviance.reshape(len(signs), -1)).sum() / 2
+            gradient -= (signs @ slopes.reshape(len(signs), -1)).reshape(gradient.shape) / 2
             if self.informed:
-                information += part.sign * gaussian.information(directions)
+                shares = gaussian.information(curves[1:])
+                information += (signs @ shares.reshape(len(signs), -1)).reshape(information.shape)
         for uneven, _, dense, directions in self._dense(x):
             value -= uneven.sign * dense.deviance().sum() / 2
             gradient += uneven.sign * dense.gradient(directions).sum(axis=2).T
@@ -172,7 +181,8 @@ class Likelihood:
         for part, (covariance, directions) in zip(self.rings.segments, covariances, strict=True):
             batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
             if part.length <= MAX_BY_TIME or part.counts.sum() > 1:
-                shares = innovation_scores(covariance, directions, part.grams, np.outer(self.rings.series, part.counts))
+                series = np.outer(self.rings.series, part.counts)
+                shares = innovation_scores(covariance, directions, part.grams, series, self.threads)
             else:
                 ends = np.flatnonzero(np.diff(batch, append=-1)) + 1
                 shares = run_scores(covariance, directions, part.folded, self.rings.series, ends)

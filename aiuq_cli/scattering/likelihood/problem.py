@@ -25,6 +25,7 @@ class Problem:
     scale: Scale = field(default_factory=Scale)
     optics: Optics = field(default_factory=Optics)
     lossy: bool = False  # the file is known to be compressed with loss
+    threads: int = 1
     _slices: dict[Span, Rings] = field(default_factory=dict, init=False)  # which keep their folded Grams
 
     def rings_in(self, span: Span) -> Rings:
@@ -45,7 +46,8 @@ class Setup:
 
     def likelihood(self, problem: Problem) -> Likelihood:
         rings = problem.rings_in(self.span)
-        return Likelihood(rings, problem.model, self.wavevectors, self.terms, self.amplitudes, self.prior_weight)
+        parts = self.wavevectors, self.terms, self.amplitudes, self.prior_weight
+        return Likelihood(rings, problem.model, *parts, threads=problem.threads)
 
     def term[Kind: Term](self, kind: type[Kind]) -> Kind | None:
         return next((term for term in self.terms if isinstance(term, kind)), None)

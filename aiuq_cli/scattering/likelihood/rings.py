@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.toeplitz import FoldedSeries
-from aiuq_cli.scattering.likelihood.segments import DECIMATION, Segments
+from aiuq_cli.scattering.likelihood.segments import DECIMATION, Bundle, Segments, bundles
 from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.modes.geometry import Geometry
 
@@ -61,8 +60,8 @@ class Rings:
         return dense + sum((part.grams if part.values is None else part.values).nbytes for part in self.segments)
 
     @cached_property
-    def folded(self) -> list[Array | FoldedSeries]:
-        return [part.folded() for part in self.segments]
+    def bundles(self) -> list[Bundle]:
+        return bundles(self.segments, self.series)
 
     @property
     def longest_lag(self) -> int:

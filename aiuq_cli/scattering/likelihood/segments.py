@@ -9,7 +9,7 @@ Each factor is a Toeplitz block, and the divisors are blocks of negative sign.
 A series no longer than one segment gets its exact likelihood.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ DECIMATION = 8
 SEGMENT = 64  # longer ones cost more, and gain no measurable precision
 MAX_GRAM = 640  # past this length, the series themselves are kept
 MAX_GROUPS = 64  # of segments; the intervals need no finer division of time
+MAX_BUNDLED = 128  # lags
+PADDING = 1000  # rings × lags that take as long as the calls for one more kind of segment
 LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
 
 
@@ -46,6 +48,52 @@ class Segments:
         if self.values is None:
             return fold(self.grams[..., :end, :end].sum(axis=1, dtype=float))
         return FoldedSeries([self.values[start:stop, :end] for start, stop in self.spans])
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Kinds of segment whose lengths are alike, as the blocks of one `ToeplitzGaussian`, kind by kind and ring by ring.
+
+    Short segments cost little but the calls, and this saves most of those.
+    """
+
+    parts: tuple[Segments, ...]
+    series: Array
+    lengths: Array
+    folded: Array | FoldedSeries
+
+    @classmethod
+    def of(cls, parts: Sequence[Segments], series: Array) -> Bundle:
+        """The longest comes first. `series` counts each ring's."""
+        folded, lengths = parts[0].folded(), np.repeat([part.length for part in parts], len(series))
+        if len(parts) > 1:
+            first, folded = folded, np.zeros((len(lengths), parts[0].length, parts[0].length))
+            for rows, part in zip(np.split(folded, len(parts)), parts, strict=True):
+                rows[:, : part.length, : part.length] = first if part is parts[0] else part.folded()
+        return cls(tuple(parts), np.concatenate([series * part.counts.sum() for part in parts]), lengths, folded)
+
+    @property
+    def signs(self) -> Array:
+        return np.array([part.sign for part in self.parts], float)
+
+    def curves(self, levels: Sequence[Array]) -> Array:
+        """Each block's, from stacks shaped (curve, ring, lag) for each level of decimation."""
+        curves = np.zeros((len(levels[0]), len(self.lengths), self.parts[0].length))
+        for rows, part in zip(np.split(curves, len(self.parts), axis=1), self.parts, strict=True):
+            rows[..., : part.length] = levels[part.level][..., : part.length]
+        return curves
+
+
+def bundles(segments: Sequence[Segments], series: Array) -> list[Bundle]:
+    """A kind joins the longer ones before it if the zeros that fill it up cost less than calls of its own."""
+    groups: list[list[Segments]] = []
+    for part in sorted(segments, key=lambda part: -part.length):
+        longest = groups[-1][0].length if groups else np.inf
+        if longest <= MAX_BUNDLED and (longest - part.length) * len(series) <= PADDING:
+            groups[-1].append(part)
+        else:
+            groups.append([part])
+    return [Bundle.of(group, series) for group in groups]
 
 
 def decimate_autocovariance(autocovariance: Array) -> Array:

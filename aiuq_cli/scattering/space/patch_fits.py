@@ -13,7 +13,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Optimum, Point, bounded_step, maximise
+from aiuq_cli.numerics.scoring import Point, bounded_step, maximise
 from aiuq_cli.scattering.estimate.climbing import ROUGH, amplitude_slopes, estimated, probed
 from aiuq_cli.scattering.estimate.fit import Fit
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
@@ -112,7 +112,7 @@ class PatchFitter:
         best = self.whole.best
         q, slope = (
             best.likelihood.rings.geometry.q,
-            amplitude_slopes(best.likelihood, Optimum(best.sandwich.point, True, 0))[0],
+            amplitude_slopes(best.likelihood, best.sandwich.point)[0],
         )
         return np.sort(q), slope[q.argsort()]
 
@@ -128,7 +128,7 @@ class PatchFitter:
             return replace(setup, wavevectors=Wavevectors.mixed(geometry, slope)), start
         x = layout.vector(start)
         rough = maximise(likelihood, x, *self._bounds(layout, x), ROUGH, max_evaluations=20)
-        mixed = Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough))
+        mixed = Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough.point))
         return replace(setup, wavevectors=mixed), layout.named(rough.point.x)
 
     def _climb(self, problem: Problem, setup: Setup, start: dict[str, float]) -> Maximum:

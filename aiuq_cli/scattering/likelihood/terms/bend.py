@@ -1,4 +1,4 @@
-"""A bend in the MSD that the model lacks. It is never kept: it is the rival that another term has to beat.
+"""A bend in the MSD that the model lacks. It is never in a result: it keeps the choice of other terms honest.
 
 A score test allows for a wrong shape of the MSD only to first order. So a grossly wrong model, such as Brownian motion
 for a gel, could pass its misfit off as blinking.

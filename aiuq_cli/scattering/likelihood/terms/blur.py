@@ -12,6 +12,7 @@ from aiuq_cli.scattering.likelihood.layout import key
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
+from aiuq_cli.scattering.likelihood.terms.bend import Bend
 from aiuq_cli.scattering.likelihood.terms.stuck import StuckShare
 from aiuq_cli.scattering.modes.roundness import smear
 
@@ -80,6 +81,7 @@ def propose(best: Maximum) -> Proposal | None:
     model, place, seen = best.problem.model, best.layout.place(BLUR), best.problem.survey.appearance.smear
     unlike = (
         best.problem.survey.appearance.interlaced
+        or best.setup.term(Bend)
         or model.isf
         or model.axes
         or best.values.get(key(StuckShare, "share"), 0) > FEW_STUCK
