@@ -13,6 +13,7 @@ from typing import Any
 
 from aiuq_cli.settings.many import BatchSettings
 from aiuq_cli.support.errors import AiuqError, UsageError
+from aiuq_cli.support.process import tune_process
 from aiuq_cli.support.spelling import nearest
 
 type Done[Item, Result] = Generator[tuple[Item, Result | None]]  # in any order; None where the worker died
@@ -27,6 +28,7 @@ def _serve(connection: Connection, work: Callable[[Any], Any]) -> None:
     """Ends when the parent's end of the pipe closes, however the parent ended."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    tune_process()
     with suppress(EOFError, ConnectionError, SystemExit):
         while True:
             connection.send(work(connection.recv()))

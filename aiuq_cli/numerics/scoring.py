@@ -29,6 +29,7 @@ class Point:
 @dataclass(frozen=True)
 class Optimum:
     point: Point
+    ahead: Array  # x after the step that was too small to be worth a check
     converged: bool
     evaluations: int
     recent_gain: float  # yet to come, and if it did not converge, also that of the last quarter of the evaluations
@@ -95,7 +96,7 @@ def maximise(
         slope = np.vecdot(point.gradient, step)
         promised = slope - np.vecdot(step, np.matvec(point.information, step)) / 2
         if (promised < tolerance).all():
-            return Optimum(point, True, evaluations, np.max(promised))
+            return Optimum(point, np.clip(point.x + step, lower, upper), True, evaluations, np.max(promised))
         trial = _attempt(evaluate, np.clip(point.x + step, lower, upper))
         gained = np.asarray(trial.value - point.value if trial else -np.inf)
         point = _better(point, trial or point, gained > 0)
@@ -103,4 +104,6 @@ def maximise(
         damping = np.where(gained > promised / 4, damping, halving)
         eased: Array = np.maximum(damping / 8, LEAST_DAMPING)
         damping = np.where(gained > promised / 2, eased, damping)
-    return Optimum(point, False, max_evaluations, np.max(point.value - values[3 * len(values) // 4] + promised))
+    return Optimum(
+        point, point.x, False, max_evaluations, np.max(point.value - values[3 * len(values) // 4] + promised)
+    )

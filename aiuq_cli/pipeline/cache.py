@@ -6,6 +6,7 @@ share a cache with no locks, and a damaged entry is noticed. A cache that cannot
 
 import contextlib
 import json
+import math
 import os
 import re
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from aiuq_cli.settings.schema import CachePlace, Caching
 from aiuq_cli.support.files import replacing, sweep
 
 SEAL_BYTES = 16
+OVERSHOOT = 0.01  # of the limit, which each process may add between two prunings
+_written: dict[Path, float] = {}  # bytes, by this process since it pruned that folder
 _ENTRY = r"([a-z]+)-[0-9a-f]{32}\.(?:h5|json)"  # nothing else in the folder is ever touched
 
 
@@ -87,7 +90,14 @@ class Cache:
 
                     write_packed(partial, value)
                 with partial.open("r+b") as file:
-                    file.write(digest_of_stream(file, partial.stat().st_size))
+                    file.write(digest_of_stream(file, length := partial.stat().st_size))
+            _written[path.parent] = _written.get(path.parent, math.inf) + length
+
+    def keep_within_limit(self) -> None:
+        """Listing a large cache takes longer than a small fit, so a process does it once, and then now and again."""
+        if self.folder and _written.get(self.folder, math.inf) > OVERSHOOT * self.limit_bytes:
+            self.prune()
+            _written[self.folder] = 0
 
     def entries(self) -> list[CacheEntry]:
         """The most recently used first."""

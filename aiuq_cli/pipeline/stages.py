@@ -274,7 +274,9 @@ class Pipeline:
             return Reduction(reduced(spectrum, used, recipe, self.threads), found)
 
         stage = transform.then("rings", Reduction, (recipe, self.video.calibration.spacing_key), compute)
-        return self._reductions.setdefault((framing, recipe), stage)
+        return self._reductions.setdefault(
+            (framing, recipe), replace(stage, stored=transform.stored or framing.windowed)
+        )
 
     def notices(self, found: Survey, corrected: bool = True, drifts: bool = True) -> list[Notice]:
         """What is wrong with the recording. `drifts` is False where a net velocity is no fault."""
@@ -302,7 +304,7 @@ class Pipeline:
         self.require_unchanged()
         self.flush()
         if self.computed:
-            self.cache.prune()
+            self.cache.keep_within_limit()
         return {name: "computed" if name in self.computed else "reused" for name in stages}
 
 

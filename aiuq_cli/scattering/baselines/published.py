@@ -56,14 +56,7 @@ def fit_published(problem: Problem, q_range: QRange, threads: int = 1) -> Publis
         return replace(optimum.point, x=optimum.point.x + bounded_step(optimum.point, lower, upper, RIDGE))
 
     start = np.r_[*guess.values(), white.start]
-    every = len(q) // SCOUTS if len(q) > 2 * SCOUTS else 1
-    scouted = best(start, every=every)
-    point = best(scouted.x) if every > 1 else scouted
-
-    def refit(shift: int) -> Array:
-        moved = best(scouted.x, shift, every).x
-        return (best(point.x + moved - scouted.x, shift).x if every > 1 else moved)[:count]
-
-    refits = np.array(list(threaded_map(refit, (-1, 1), threads)))
+    point = best(best(start, every=len(q) // SCOUTS).x if len(q) > 2 * SCOUTS else start)
+    refits = np.array(list(threaded_map(lambda shift: best(point.x, shift).x[:count], (-1, 1), threads)))
     covariance = np.linalg.inv(point.information + RIDGE * np.eye(count + 1))[:count, :count]
     return PublishedFit(span, point.x[:count], refits, covariance * modes)

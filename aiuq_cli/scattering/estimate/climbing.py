@@ -1,12 +1,13 @@
 """One climb of the likelihood, from a start to the maximum and its sandwich."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Point, maximise
+from aiuq_cli.numerics.scoring import Optimum, maximise
 from aiuq_cli.scattering.likelihood.layout import Layout
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -17,22 +18,22 @@ from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
-ROUGH = 20.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
-TOLERANCE = 0.01
-DISCOUNTED_TOLERANCE = 3e-4  # once the discount is known: the step that is left is then 2.5 % of a standard error
+ROUGH = 50.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
+TOLERANCE = 0.1  # the last step is then taken unchecked, which leaves about a tenth of that
+DISCOUNTED_TOLERANCE = 3e-3  # the same once the discount is known
 QUICK_EVALUATIONS = 10  # a climb that needs more is worth the cost of finding the discount
 
 
-def amplitude_slopes(likelihood: Likelihood, point: Point) -> tuple[Array, Array | float]:
+def amplitude_slopes(likelihood: Likelihood, x: Array, information: Array) -> tuple[Array, Array | float]:
     """d log A / dq and, between sectors, by angle: from a local fit through the rings whose A is known."""
     rings, own = likelihood.rings.geometry, likelihood.layout.amplitude
-    known, offsets = point.information.diagonal()[own], rings.q - rings.q[:, None]
+    known, offsets = information.diagonal()[own], rings.q - rings.q[:, None]
     weights = np.exp(-((offsets / (1.5 * np.diff(rings.edges))) ** 2) / 2) / (1 / (known + 1e-9) + 0.01)
     terms, turns = [np.ones_like(offsets), offsets], 2 * (rings.direction - rings.direction[:, None])
     if likelihood.model.axes:
         terms += [np.sin(turns) / 2, np.cos(turns) - 1, offsets * (np.cos(turns) - 1)]
     design = np.stack(terms, axis=-1) * np.sqrt(weights)[..., None]
-    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ point.x[own]
+    slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ x[own]
     return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
 
 
@@ -43,8 +44,14 @@ def probed(problem: Problem, likelihood: Likelihood) -> Likelihood:
     return replace(likelihood, probes=(*(term for term in probes if term and term.name not in fitted), MsdShape()))
 
 
-def _sandwich(problem: Problem, likelihood: Likelihood, x: Array) -> Sandwich:
-    return Sandwich.at(probed(problem, likelihood), x, estimated(likelihood.layout, x))
+def _sandwich(problem: Problem, likelihood: Likelihood, optimum: Optimum) -> Sandwich:
+    """After the last step, unless that proves to be a step too far."""
+    tested = probed(problem, likelihood)
+    with suppress(LinAlgError):
+        sandwich = Sandwich.at(tested, optimum.ahead, estimated(likelihood.layout, optimum.ahead))
+        if sandwich.point.value >= optimum.point.value - TOLERANCE:
+            return sandwich
+    return Sandwich.at(tested, optimum.point.x, estimated(likelihood.layout, optimum.point.x))
 
 
 def climb(
@@ -62,17 +69,19 @@ def climb(
     """
     likelihood = setup.likelihood(problem)
     x, bounds = likelihood.layout.vector(start), (likelihood.layout.lower, likelihood.layout.upper)
+    retreat = None
     try:
         if refit_wavevectors:
             rough = maximise(likelihood, x, *bounds, max(ROUGH, discount or 0), QUICK_EVALUATIONS)
             if not (rough.converged or discount):
-                discount = _sandwich(problem, likelihood, rough.point.x).discount
+                discount = _sandwich(problem, likelihood, rough).discount
             setup = replace(setup, prior_weight=discount or setup.prior_weight)
-            mixed = Wavevectors.mixed(likelihood.rings.geometry, *amplitude_slopes(likelihood, rough.point))
-            setup, x = replace(setup, wavevectors=mixed), rough.point.x
+            x, retreat = rough.ahead, rough.point.x
+            slopes = amplitude_slopes(likelihood, x, rough.point.information)
+            setup = replace(setup, wavevectors=Wavevectors.mixed(likelihood.rings.geometry, *slopes))
             likelihood = setup.likelihood(problem)
-        optimum = maximise(likelihood, x, *bounds, max(TOLERANCE, tolerance * (discount or 0)))
-        sandwich = _sandwich(problem, likelihood, optimum.point.x)
+        optimum = maximise(likelihood, x, *bounds, max(TOLERANCE, tolerance * (discount or 0)), retreat=retreat)
+        sandwich = _sandwich(problem, likelihood, optimum)
     except LinAlgError:
         return None
     settled = optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Point, maximise
+from aiuq_cli.numerics.scoring import Optimum, maximise
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 
+LAST_STEP = 0.02  # a rise of the discounted log-likelihood that is taken on trust
 SURE = 12.0  # standard errors from zero, past which the prior takes off about 1 %
 
 
@@ -33,12 +34,13 @@ def cautious_estimate(best: Maximum) -> Array:
         return best.x
     discount = max(variance / inverse[place], 1.0)
 
-    def held(start: Array) -> Point:
-        return maximise(best.likelihood, start, *layout.holding(start, place), 0.003 * discount, retreat=best.x).point
+    def held(start: Array) -> Optimum:
+        return maximise(best.likelihood, start, *layout.holding(start, place), LAST_STEP * discount, retreat=best.x)
 
     try:
         sharp = held(best.x - np.clip(inverse / inverse[place] * blur, -1, 1))
-        score = np.sqrt(2 * max(sandwich.point.value - sharp.value, 0) / discount)  # by the likelihood ratio
-        return held(sharp.x + kept_share(score) * (best.x - sharp.x)).x
+        fall = sandwich.point.value - sharp.point.value - sharp.recent_gain * sharp.converged
+        score = np.sqrt(2 * max(fall, 0) / discount)  # by the likelihood ratio
+        return held(sharp.ahead + kept_share(score) * (best.x - sharp.ahead)).ahead
     except LinAlgError:  # the data are impossible with less blur
         return best.x

@@ -1,6 +1,7 @@
 """The average of f over the exposure, by quadrature."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Shutter:
         return cls(lag + 1e-120, offset, near_weights, neighbours, far_weights)
 
     @classmethod
+    @lru_cache(maxsize=8)
     def make(cls, lags: int, smooth: bool = False) -> Shutter:
         """For the lags 0, 1, 2, …, of which there are `lags`."""
         wanted, far = np.arange(NEAR, max(lags, NEAR)), np.arange(NEAR, max(lags, NEAR + 4))

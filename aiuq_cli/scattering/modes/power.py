@@ -7,7 +7,9 @@ from aiuq_cli.numerics.arrays import Array
 
 def power_of(modes: Array) -> Array:
     """|mode|², without the square root that np.abs takes."""
-    return modes.real**2 + modes.imag**2
+    power = np.square(modes.real)
+    power += np.square(modes.imag)
+    return power
 
 
 def reciprocal(values: Array) -> Array:

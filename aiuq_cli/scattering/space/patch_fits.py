@@ -112,7 +112,7 @@ class PatchFitter:
         best = self.whole.best
         q, slope = (
             best.likelihood.rings.geometry.q,
-            amplitude_slopes(best.likelihood, best.sandwich.point)[0],
+            amplitude_slopes(best.likelihood, best.x, best.sandwich.point.information)[0],
         )
         return np.sort(q), slope[q.argsort()]
 
@@ -128,7 +128,7 @@ class PatchFitter:
             return replace(setup, wavevectors=Wavevectors.mixed(geometry, slope)), start
         x = layout.vector(start)
         rough = maximise(likelihood, x, *self._bounds(layout, x), ROUGH, max_evaluations=20)
-        mixed = Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough.point))
+        mixed = Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough.point.x, rough.point.information))
         return replace(setup, wavevectors=mixed), layout.named(rough.point.x)
 
     def _climb(self, problem: Problem, setup: Setup, start: dict[str, float]) -> Maximum:
