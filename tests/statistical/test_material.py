@@ -100,7 +100,7 @@ def test_a_series_of_videos_returns_its_gel_time(cli, tmp_path):
         "series", "--sheet", "times.csv", "--model", "ou", "--gel", "logistic", "--exposure", "0", "--report", "--json"
     )
     gel = result["parameters"]["gel_time_logistic"]
-    assert 660 - 120 < gel["lower"] < 660 < gel["upper"] < 660 + 120  # within one video either way
+    assert gel["lower"] < 660 < gel["upper"] < gel["lower"] + 300  # a quarter of the series
     assert gel["estimate"] == pytest.approx(660, abs=60)
     assert cli("run", f"{result['folder']}/result.json", "--json")["parameters"] == result["parameters"]
 

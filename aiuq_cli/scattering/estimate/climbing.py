@@ -73,7 +73,7 @@ def climb(
     try:
         if refit_wavevectors:
             rough = maximise(likelihood, x, *bounds, max(ROUGH, discount or 0), QUICK_EVALUATIONS)
-            if not (rough.converged or discount):
+            if not discount and (not rough.converged or problem.model.roughness is not None):  # its prior needs it
                 discount = _sandwich(problem, likelihood, rough).discount
             setup = replace(setup, prior_weight=discount or setup.prior_weight)
             x, retreat = rough.ahead, rough.point.x
