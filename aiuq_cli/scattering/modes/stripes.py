@@ -14,6 +14,7 @@ from aiuq_cli.scattering.modes.power import power_of, reciprocal
 
 STRIPED = 1.5  # the usual power on an axis of q over that beside it, past which rows or columns have their own noise
 BANDED = 4.0  # the same for one mode, which chance takes to about 2.5
+BAND_SCORE = 4.0  # times the scatter of log power beside the axis, which is wide if a stiff sample moves as a whole
 MIN_GAIN = 0.25  # less is noise that adds, with what chance gives
 GAIN_FRAMES = 16
 MEDIAN_PIXELS = 160  # of a line
@@ -35,7 +36,9 @@ def striped_axes(frames: Sequence[tuple[Array, Array]]) -> tuple[int, ...]:
         power = power_of(np.diff(lines, axis=0)).mean(axis=0)
         beside = np.convolve(power[2:].mean(axis=0), np.ones(3) / 3, "same") + 1e-30
         ratios = (power[0] / beside)[FIRST_RING - 1 : -1]
-        return bool(np.median(ratios) > STRIPED or ratios.max() > BANDED)
+        bright = beside >= np.quantile(beside, 0.75)
+        scatter = np.log(power[2:, bright] / beside[bright] + 1e-30).std()
+        return bool(np.median(ratios) > STRIPED or np.log(ratios.max() + 1e-30) > max(np.log(BANDED), BAND_SCORE * scatter))
 
     return tuple(axis for axis, lines in enumerate(zip(*frames, strict=True)) if stands_out(lines))
 
