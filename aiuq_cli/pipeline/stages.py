@@ -44,7 +44,17 @@ from aiuq_cli.video.interleaving import require_one_channel
 from aiuq_cli.video.video import Video, open_video
 
 # Raise a stage's version when its output changes.
-VERSIONS = {"load": 3, "repairs": 1, "places": 1, "transform": 7, "rings": 9, "fit": 9, "intervals": 8, "components": 1}
+VERSIONS = {
+    "load": 3,
+    "repairs": 1,
+    "places": 1,
+    "transform": 8,
+    "rings": 10,
+    "fit": 10,
+    "intervals": 9,
+    "components": 1,
+}
+ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
@@ -102,7 +112,8 @@ class Recipe:
 
 def reduced(spectrum: Spectrum, found: Survey, recipe: Recipe, threads: int) -> Rings:
     spectrum = found.places.usable_modes(spectrum, found.stage.velocity)
-    sectors = max(recipe.sectors, found.places.sectors)
+    finer = recipe.sectors > 1 and recipe.corrected and found.signal.elongation > ELONGATED
+    sectors = max(recipe.sectors * (1 + finer), found.places.sectors)
     return reduce_rings(spectrum, found, recipe.differenced, recipe.segment, sectors, threads, recipe.corrected)
 
 

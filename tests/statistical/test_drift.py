@@ -83,6 +83,15 @@ def test_a_gel_keeps_its_msd_on_an_unsteady_stage(scene):
     assert result.parameters["alpha"].estimate == pytest.approx(0.3, abs=0.03)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gel_keeps_its_msd_when_it_shakes_by_far_more_than_it_moves(seed):
+    video = aiuq.simulate("fbm", GEL, vibration=3, seed=seed, **SCENE).video
+    result = aiuq.fit(video, "fbm", exposure=0)
+    assert holds(result.parameters["sigma2"], 0.2)
+    assert result.parameters["sigma2"].estimate == pytest.approx(0.2, rel=0.5)
+    assert not any("Stripes" in decision["outcome"] for decision in result["decisions"])
+
+
 def test_dirt_on_the_camera_does_not_count_when_the_sample_shakes():
     video = aiuq.simulate("bm", {"sigma2": 1}, jitter=0.5, **SCENE).video
     dirt = aiuq.simulate("bm", {"sigma2": 1}, seed=5, **SCENE).video[0]

@@ -169,7 +169,7 @@ def test_principal_axes_are_found(angle):
     ("part", "truth"), [(np.s_[:, ::2, :128], (1, 0.25)), (np.s_[:, :96], (1, 1))], ids=["spots", "frame"]
 )
 def test_an_elongated_image_does_not_bias_the_axes(part, truth):
-    """With 96 rows chance gives 1.7 %, so the limit is three standard errors. With 64 rows y is also 2 % low."""
+    """With 96 rows chance gives 1.7 %, so the limit is three standard errors."""
     video = aiuq.simulate("bm", {"sigma2": 2}, **LAB | {"size": 256, "particles": 300}).video
     found = aiuq.fit(video[part], anisotropy="axes", exposure=0).parameters
     assert (found["sigma2_x"].estimate, found["sigma2_y"].estimate) == pytest.approx(truth, rel=0.05)

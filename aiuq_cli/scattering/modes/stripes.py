@@ -38,7 +38,9 @@ def striped_axes(frames: Sequence[tuple[Array, Array]]) -> tuple[int, ...]:
         ratios = (power[0] / beside)[FIRST_RING - 1 : -1]
         bright = beside >= np.quantile(beside, 0.75)
         scatter = np.log(power[2:, bright] / beside[bright] + 1e-30).std()
-        return bool(np.median(ratios) > STRIPED or np.log(ratios.max() + 1e-30) > max(np.log(BANDED), BAND_SCORE * scatter))
+        return bool(
+            np.median(ratios) > STRIPED or np.log(ratios.max() + 1e-30) > max(np.log(BANDED), BAND_SCORE * scatter)
+        )
 
     return tuple(axis for axis, lines in enumerate(zip(*frames, strict=True)) if stands_out(lines))
 

@@ -32,6 +32,7 @@ class Signal:
     structure: Array  # D(q, t) shaped (ring, lag), as seen from the sample
     motion_score: float  # standard errors by which frames resemble their neighbours
     centred: bool  # see lost_its_mean
+    elongation: float  # see elongation
 
     @property
     def core(self) -> int:
@@ -65,6 +66,12 @@ def lost_its_mean(modes: Array, grid: Grid) -> bool:
     slowest = np.sqrt(2) * np.cos(np.pi * (np.arange(len(modes)) + 0.5) / len(modes)) / len(modes)
     mean, change = (grid.ring_mean(power_of(part)) for part in (modes.mean(axis=0), slowest.astype(np.float32) @ modes))
     return bool(np.median(mean * reciprocal(change)) < CENTRED)
+
+
+def elongation(variance: Array, grid: Grid, moving: Array) -> float:
+    """|⟨exp(2iθ)⟩| over the moving variance of the modes: 0 for round images, and 1 for lines that all lie one way."""
+    lean = grid.ring_mean(variance * np.exp(2j * grid.direction)) * reciprocal(grid.ring_mean(variance))
+    return float(np.abs(lean @ moving) / (moving.sum() + 1e-300))
 
 
 def _pairs_by_lag(usable: Array, times: Array | None) -> Iterator[tuple[Array, Array]]:

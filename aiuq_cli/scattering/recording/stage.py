@@ -3,8 +3,9 @@
 Velocities are (x, y) in pixel widths a frame, and step t leads from frame t to frame t + 1.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from aiuq_cli.scattering.modes.power import turns
 from aiuq_cli.scattering.recording.static_image import static_image
 from aiuq_cli.support.decisions import Decision
 
+SLOW_PERIOD = 32  # frames; at longer periods, a change under the window's slopes looks like the sample's own motion
 GOLDEN_ANGLE = np.pi * (3 - 5**0.5)  # its multiples give phases that are evenly spread, with no random generator
 
 
@@ -24,11 +26,15 @@ class Following(IntEnum):
     VIBRATION = 2  # and drift
 
 
+def _path(steps: Array) -> Array:
+    return np.pad(steps, ((1, 0), (0, 0))).cumsum(axis=0)
+
+
 def anchored_steps(steps: Array) -> Array:
     """The steps of the same path from and to its trend, since a vibration that is cut off would seem to drift."""
     count, anchored = max(2, len(steps) // 8), steps.copy()
     for end, inward in ((0, steps[:count]), (-1, steps[: -count - 1 : -1])):
-        anchored[end] -= np.polyfit(np.arange(count + 1), np.pad(inward, ((1, 0), (0, 0))).cumsum(axis=0), 1)[1]
+        anchored[end] -= np.polyfit(np.arange(count + 1), _path(inward), 1)[1]
     return anchored
 
 
@@ -70,23 +76,45 @@ class StagePath:
         sums = (2 * products.cumsum(axis=0) - products[0]).cumsum(axis=0)
         return np.pad(sums, ((1, 0), (0, 0))).clip(0) / len(self.steps)
 
+    @cached_property
+    def _slow_steps(self) -> Array:
+        """The steps by which the sample moves under the window, as far as that is left in its modes.
+
+        A stiff sample's image changes by far more at the window's slopes than by its own motion. So the quick part of
+        that change is taken out of the modes, and only the slow part is left for the likelihood to allow for.
+        """
+        if not self.stiff:
+            return self.steps
+        path, drift = _path(self.steps), anchored_steps(self.steps).mean(axis=0)
+        path -= np.outer(np.arange(len(path)), drift)
+        spectrum = np.fft.rfft(np.r_[path, path[::-1]], axis=0)[: 1 + 2 * len(path) // SLOW_PERIOD]
+        return np.diff(np.fft.irfft(spectrum, 2 * len(path), axis=0)[: len(path)], axis=0) + drift
+
     def shifts(self, lags: int) -> Array:
-        """The root mean square of the motion that is followed, shaped (lag, x and y); one lag if there is none."""
+        """The root mean square of the motion under the window, shaped (lag, x and y); one lag if there is none."""
         if not self.unsteady:
             return np.outer(np.arange(lags if self.followed_speed else 1), self.followed_velocity)
-        return np.sqrt(self.variogram(lags) + np.outer(np.arange(lags), anchored_steps(self.steps).mean(axis=0)) ** 2)
+        left = replace(self, steps=self._slow_steps)
+        return np.sqrt(left.variogram(lags) + np.outer(np.arange(lags), anchored_steps(left.steps).mean(axis=0)) ** 2)
+
+    def _leaks(self, path: Array) -> Array:
+        return np.sin(np.sqrt(self.spread) * (path - path.mean(axis=0))).astype(np.float32)
 
     def followed(self, modes: Array, q: Array, steps: Array | None, drawn: bool = True) -> Array:
         """One ring's modes as seen from the sample, less what stays with the camera, if `steps` are given to find it.
 
         Least squares would take some of the sample's slow motion with it. A value `drawn` within its error does not.
         """
-        path = np.pad(self.steps, ((1, 0), (0, 0))).cumsum(axis=0)
+        path = _path(self.steps)
         turn = turns(path @ q)
         seen = modes * turn
         if steps is None:
             return seen
-        leaks = np.sin(np.sqrt(self.spread) * (path - path.mean(axis=0))).astype(np.float32)
-        camera, variance = static_image(seen, turn, leaks, modes[steps].mean(axis=0), steps)
-        camera += drawn * np.sqrt(variance.clip(0)) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
-        return seen - camera.astype(np.complex64) * turn
+        leaks = self._leaks(path)
+        camera, variance, edges = static_image(seen, turn, leaks, modes[steps].mean(axis=0), steps)
+        error = drawn * np.sqrt(variance.clip(0)) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
+        if not self.stiff:
+            return seen - (camera + error).astype(np.complex64) * turn
+        slow = _path(self._slow_steps)
+        seen -= camera.astype(np.complex64) * turn + error.astype(np.complex64) * turns(slow @ q)
+        return seen - (leaks - self._leaks(slow)) @ edges.astype(np.complex64)

@@ -3,12 +3,20 @@
 Modes are shaped (frame, mode). Seen from the sample, such an image C is turned by exp(i q·path) in each frame.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 
 REWEIGHTINGS = 8
 SPECTRUM_MODES = 128  # of a ring, from which its spectrum in time is found
+
+
+class StaticImage(NamedTuple):
+    camera: Array  # C of each mode
+    variance: Array  # of C
+    edges: Array  # L, shaped (x and y, mode)
 
 
 def _band_grams(seen: Array, turn: Array, leaks: Array, steps: Array, bands: Array) -> Array:
@@ -24,11 +32,11 @@ def _band_grams(seen: Array, turn: Array, leaks: Array, steps: Array, bands: Arr
     return np.array([band.conj() @ band.mT for band in np.split(rows, bands[1:], axis=2)])
 
 
-def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Array) -> tuple[Array, Array]:
-    """C in seen = C turn + the sample, and its variance, by least squares weighted with one ring's spectrum in time.
+def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Array) -> StaticImage:
+    """C and L in seen = C turn + L · leaks + the sample, by least squares weighted with one ring's spectrum in time.
 
     Where the path is too short to tell, C is taken to be half of the `mean` image, give or take all of it. A moved
-    sample also changes under the window's slopes, by `leaks` (frame, x and y) times its own size, which is not C.
+    sample also changes under the window's slopes, by `leaks` (frame, x and y) times about its own size.
     """
     bands = np.unique(np.geomspace(1, len(steps), 3 * len(steps).bit_length()).astype(int)) - 1
     counts, half = np.diff(bands, append=len(steps)), mean / 2
@@ -57,4 +65,4 @@ def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Arr
         size = max(1, 2**16 // len(steps))
         pieces = [solved(grams_of(slice(start, start + size))) for start in range(0, len(mean), size)]
         fitted, covariance = map(np.concatenate, zip(*pieces, strict=True))
-    return half + fitted[:, 0], covariance[:, 0, 0].real
+    return StaticImage(half + fitted[:, 0], covariance[:, 0, 0].real, fitted[:, 1:].T)

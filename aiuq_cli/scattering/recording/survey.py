@@ -17,7 +17,7 @@ from aiuq_cli.scattering.recording.illumination import Illumination, find_illumi
 from aiuq_cli.scattering.recording.lone_particle import LoneParticle, find_lone_particle, roams_alone
 from aiuq_cli.scattering.recording.noise import NoiseInTime, noise_in_time
 from aiuq_cli.scattering.recording.places import Places, look_at_places
-from aiuq_cli.scattering.recording.signal import Signal, lost_its_mean, rough_structure
+from aiuq_cli.scattering.recording.signal import Signal, elongation, lost_its_mean, rough_structure
 from aiuq_cli.scattering.recording.stage import Following, StagePath
 from aiuq_cli.scattering.recording.uneven_drift import UnevenPhases
 from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, seen_from, with_vibration
@@ -122,7 +122,8 @@ def survey(
     modes *= (1 / light.gain).astype(np.float32)[:, None]
     modes -= (mean_image := modes[np.union1d(steps, steps + 1)].mean(axis=0))
 
-    variance = ring_power(modes[steps])
+    mode_variance = power_of(modes[steps]).mean(axis=0, dtype=float)
+    variance = grid.ring_mean(mode_variance)
     lasting = np.clip(1 - step_power * reciprocal(2 * variance), 0.05, 1)
     weights = grid.per_mode(lasting * reciprocal(step_power))
     phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread)
@@ -152,7 +153,9 @@ def survey(
         )
     if stage.unsteady:
         lags, structure = rough_structure(seen_from(stage, whole), grid, frames.usable, np.zeros(2))
-    signal = Signal(np.sqrt(q2), power, moving, lags, structure, motion_score, centred)
+    signal = Signal(
+        np.sqrt(q2), power, moving, lags, structure, motion_score, centred, elongation(mode_variance, grid, moving)
+    )
     return Survey(
         frames, light, stage, signal, noise_in_time(spectrum.noise_modes, frames.usable), lone, spectrum.appearance
     )

@@ -15,7 +15,7 @@ from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
 START_TIME = 5.0  # frames
 TIMES = (0.5, 1000.0)  # faster blinking is white noise, and slower hardly shows in frame differences
 MAX_DEPTH = 0.98
-USUAL_DEPTH, DEPTH_ERROR = 0.2, 0.3  # blinking that takes nearly all the signal looks just like a tight trap
+USUAL_DEPTH, DEPTH_ERROR = 0.4, 0.22  # blinking that takes nearly all the signal looks just like a tight trap
 
 
 @dataclass(frozen=True)
