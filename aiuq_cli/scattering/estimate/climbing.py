@@ -78,7 +78,10 @@ def climb(
             setup = replace(setup, prior_weight=discount or setup.prior_weight)
             x, retreat = rough.ahead, rough.point.x
             slopes = amplitude_slopes(likelihood, x, rough.point.information)
-            setup = replace(setup, wavevectors=Wavevectors.mixed(likelihood.rings.geometry, *slopes))
+            geometry = likelihood.rings.geometry
+            if problem.survey.lone:  # its modes are made alike within each ring, so only the window mixes them
+                geometry = replace(geometry, q2_variance=0 * geometry.q2_variance)
+            setup = replace(setup, wavevectors=Wavevectors.mixed(geometry, *slopes))
             likelihood = setup.likelihood(problem)
         optimum = maximise(likelihood, x, *bounds, max(TOLERANCE, tolerance * (discount or 0)), retreat=retreat)
         sandwich = _sandwich(problem, likelihood, optimum)

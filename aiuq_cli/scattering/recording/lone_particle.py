@@ -85,7 +85,9 @@ def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: 
         )
     outcome = "The video shows one particle, so its motion was kept as its own, and its image set the amplitude."
     decision = Decision(QUESTION, share, ONE_OBJECT, outcome, True)
-    return LoneParticle(pattern, path, 2 * grid.ring_mean(power_of(pattern)), (decision,))
+    power = grid.ring_mean(power_of(pattern))
+    even = np.sqrt(grid.per_mode(power)) * np.exp(1j * np.angle(pattern))  # so that a ring's q is its plain mean
+    return LoneParticle(even, path, 2 * power, (decision,))
 
 
 def roams_alone(spectrum: Spectrum, steps: Array) -> Decision | None:
