@@ -116,7 +116,7 @@ EVERY_TERM = [
     Blinking(),
     FrameAveraging(0, 0.4, 10.0),
     FrameAveraging(3, 0.0, 10.0),
-    CodecLag(0.05),
+    CodecLag(0.05, 0.5, 3.0),
 ]
 
 

@@ -75,10 +75,10 @@ def beyond_the_msd(sandwich: Sandwich, weights: Array, name: str, *rivals: str) 
     return sandwich.departure((weights, sandwich.along(name)), *shapes).first(weights.shape[1])
 
 
-def extra_decay(sandwich: Sandwich, name: str) -> float:
-    """The score of a term that makes low q decay too fast. Unlike particles do that too, and are allowed for."""
+def extra_decay(sandwich: Sandwich, name: str) -> Check:
+    """Whether the data want a term that makes low q decay too fast. Unlike particles, which do too, are allowed for."""
     departure = beyond_the_msd(sandwich, np.ones((sandwich.scores.shape[1], 1)), name, SPREAD_PROBE)
-    return departure.score if departure.estimate[0] > 0 else 0.0
+    return Check(departure.score, float(departure.estimate[0])) if departure.estimate[0] > 0 else Check(0.0, 0.0)
 
 
 def outer_rings(sandwich: Sandwich, outer: Array) -> Check:

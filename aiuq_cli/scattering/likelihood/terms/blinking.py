@@ -10,11 +10,13 @@ from aiuq_cli.scattering.likelihood.layout import key
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
+from aiuq_cli.scattering.likelihood.terms.codec import DETAIL_ERROR, CodecLag
 from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
 
 START_TIME = 5.0  # frames
 TIMES = (0.5, 1000.0)  # faster blinking is white noise, and slower hardly shows in frame differences
 MAX_DEPTH = 0.98
+BY_A_CODEC = DETAIL_ERROR  # the depth up to which a codec's own error looks like blinking
 USUAL_DEPTH, DEPTH_ERROR = 0.4, 0.22  # blinking that takes nearly all the signal looks just like a tight trap
 
 
@@ -50,10 +52,17 @@ class Blinking(Term):
         )
 
 
+def fading_evidence(best: Maximum, name: str) -> float:
+    """The score of the probe `name`. Weak fading is no evidence in a compressed video, since the codec causes it."""
+    if best.setup.term(CodecLag) and extra_decay(best.sandwich, key(Blinking, "depth")).size < BY_A_CODEC:
+        return 0.0
+    return extra_decay(best.sandwich, name).score
+
+
 def propose(best: Maximum) -> Proposal | None:
     if best.setup.term(Blinking):
         return None
-    evidence = extra_decay(best.sandwich, key(Blinking, "depth"))
+    evidence = fading_evidence(best, key(Blinking, "depth"))
     terms = [Blinking(True, best.sandwich.discount), *coloured_noise(best)] * (evidence > AGREEMENT)
     return Proposal("Do the particles blink?", evidence, AGREEMENT, terms, mimics_misfit=True)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiuq_cli.numerics.dual import Dual
-from aiuq_cli.scattering.likelihood.checks import AGREEMENT, extra_decay
+from aiuq_cli.scattering.likelihood.checks import AGREEMENT
 from aiuq_cli.scattering.likelihood.layout import key
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
-from aiuq_cli.scattering.likelihood.terms.blinking import Blinking
+from aiuq_cli.scattering.likelihood.terms.blinking import Blinking, fading_evidence
 from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
 
 MAX_STRENGTH = 100.0
@@ -59,7 +59,7 @@ def propose(best: Maximum) -> Proposal | None:
         return None
     if best.problem.optics.contrast:
         return Proposal("Is the microscope confocal?", np.nan, np.nan, [term])
-    evidence = extra_decay(best.sandwich, key(term, "strength"))
+    evidence = fading_evidence(best, key(term, "strength"))
     terms = [term, Blinking(True, best.sandwich.discount), *coloured_noise(best)] * (evidence > AGREEMENT)
     return Proposal("Do particles fade even if they stay in place?", evidence, AGREEMENT, terms, mimics_misfit=True)
 
