@@ -52,6 +52,9 @@ def check(command, options, faults, folder, capsys):
     with pytest.raises(SystemExit) as end:
         run([command, str(folder / "v.tif"), *options, "--out", str(folder), "--no-cache", "--threads", "1"])
     printed = capsys.readouterr()
+    if "fewer than two windows" in printed.err:  # which is a fault of the option
+        assert (end.value.code, len(video) < 40) == (2, True)
+        return
     assert (end.value.code, bool(printed.out)) == (0, True) or (end.value.code in (3, 4) and len(printed.err) > 20)
 
 
@@ -67,6 +70,7 @@ def test_every_command_that_reads_a_video_is_tried():
 @seeded(4)
 @given(faults=st.lists(FAULT, min_size=1, max_size=2))
 @example(faults=[("frozen end", 44 / 60)])
+@example(faults=[("blank middle", 0.875), ("averaged", 0.125)])
 def test_an_awkward_video_gives_a_result_or_a_message(command, tmp_path, capsys, faults):
     check(command, READERS[command], faults, tmp_path, capsys)
 

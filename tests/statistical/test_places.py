@@ -43,6 +43,13 @@ def test_swimmers_are_not_taken_for_a_flow():
     assert result.parameters["alpha"].estimate > 1.4
 
 
+def test_the_band_of_a_gaussian_model_reaches_the_msd_of_straight_runs():
+    courses = 0.7 * np.exp(2j * np.pi * np.random.default_rng(2).random(20))
+    result = aiuq.fit(recorded(beads(20, 0.2, shape=SHAPE, seed=2, flow=lambda _: courses)), "free", exposure=0)
+    assert "not_gaussian" in result.warnings
+    assert result.msd.lower[2] < 0.2 * 3 + (0.7 * 3) ** 2 < result.msd.upper[2]
+
+
 def test_two_liquids_are_heterogeneous_and_the_interval_allows_for_it():
     result = aiuq.fit(side_by_side(0.8, 4.0), exposure=0)
     assert "aiuq.map" in result.warnings["heterogeneous"]

@@ -143,6 +143,12 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or compression, and try --q-range or another model.",
         )
+    if best.even_steps.score > SURPRISE and best.even_steps.size > MIN_MISFIT:
+        yield Notice(
+            "not_gaussian",
+            "The steps are more alike in length than random ones, so the MSD is too low by about"
+            f" {best.even_steps.size:.0%} and the intervals are widened; for straight runs, fit --model swimmers.",
+        )
     check = checks.across_lags(sandwich)
     if model.roughness is None and (check.score > SURPRISE or bent) and check.size > MIN_MISFIT:
         yield Notice(

@@ -76,8 +76,11 @@ class SandwichUncertainty:
         shapes = [place for place, parameter in enumerate(model.parameters) if not parameter.kind.length]
         moves = [model.scaling, *np.eye(self._count)[shapes]]
         misfit = across_lags(sandwich) if model.roughness is None else Check(0, 0)
-        missed = np.interp(misfit.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * misfit.size**2
-        covariance = missed * np.transpose(moves) @ moves
+        missed, even = (
+            np.interp(check.score, (1.5 * CHANCE, 2.5 * CHANCE), (0, 0.25)) * check.size**2
+            for check in (misfit, self.best.even_steps)
+        )
+        covariance = missed * np.transpose(moves) @ moves + 2 * even * np.outer(model.scaling, model.scaling)
         steps = sandwich.size_step, *(sandwich.along(model.names[place]) for place in shapes)
         score = max(across_rings(sandwich, step).score for step in steps)
         if score <= CHANCE or self.problem.survey.lone:

@@ -81,6 +81,16 @@ def extra_decay(sandwich: Sandwich, name: str) -> Check:
     return Check(departure.score, float(departure.estimate[0])) if departure.estimate[0] > 0 else Check(0.0, 0.0)
 
 
+def even_steps(sandwich: Sandwich) -> Check:
+    """Whether steps are more alike in length than Gaussian ones, as those of swimmers are. The size is of the MSD.
+
+    The probe's coefficient is −1/4 for straight runs at one speed, whose MSD then comes out a third too low.
+    """
+    departure = beyond_the_msd(sandwich, np.ones((sandwich.scores.shape[1], 1)), SPREAD_PROBE)
+    shortfall = -4 / 3 * float(departure.estimate[0])
+    return Check(departure.score, shortfall) if shortfall > 0 else Check(0.0, 0.0)
+
+
 def outer_rings(sandwich: Sandwich, outer: Array) -> Check:
     """Whether these rings want an MSD of their own."""
     return _reshaping(sandwich, 1.0 * outer[:, None], SHAPE_PROBES)

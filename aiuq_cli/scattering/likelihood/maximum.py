@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.likelihood.checks import Check, even_steps
 from aiuq_cli.scattering.likelihood.layout import Layout, key
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.problem import Problem, Setup
@@ -65,6 +66,11 @@ class Maximum:
         rings = self.likelihood.rings
         halfway = self.likelihood.at_lags(self.isf[[self.middle_ring]], np.array([rings.duration // 2]))
         return rings.differenced and not self.problem.survey.lone and 1 - halfway.item() < REARRANGED
+
+    @cached_property
+    def even_steps(self) -> Check:
+        """Only a model of the MSD assumes Gaussian steps, and one particle's steps are too few to tell."""
+        return Check(0.0, 0.0) if self.problem.model.isf or self.problem.survey.lone else even_steps(self.sandwich)
 
     @cached_property
     def effective_particles(self) -> float:

@@ -38,12 +38,11 @@ def rescaling(frames: list[Array], used: Array) -> tuple[float, float]:
     if frames[0].dtype.itemsize < 4:
         return 0.0, 1.0
     step = max(1, min(used.shape) // 64)
-    values = np.concatenate([frame[::step, ::step][used[::step, ::step]] for frame in frames[::4]]).astype(float)
-    if not (values := np.sort(values[np.isfinite(values)])).size:
-        return 0.0, 1.0
-    level = float(values[len(values) // 2])
-    distances = np.abs(values - level)
-    spread = 16 * middle_value(distances[distances > 0])  # a median, because a gap may hold any value
+    samples = [frame[::step, ::step][used[::step, ::step]].astype(float) for frame in frames]
+    samples = [values[np.isfinite(values)] for values in samples]
+    level = middle_value(np.concatenate(samples[::4]))
+    distances = (np.abs(values[values != level] - level) for values in samples)
+    spread = 16 * max(map(middle_value, distances))  # of the liveliest frame; a median, since a gap may hold any value
     if not 0 < spread < math.inf:
         return 0.0, 1.0
     gain = 1.0 if SAFE_RANGE[0] < spread < SAFE_RANGE[1] else 2.0 ** min(round(math.log2(USUAL_RANGE / spread)), 1000)
