@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 
 PADDING = 4
 SURROUNDINGS = 10  # frequencies on each side, whose median is the background
@@ -29,7 +30,7 @@ def find_lines(scores: Array, steps: Array) -> list[Line]:
     power = (np.abs(spectra) ** 2).sum(axis=1)
     level = np.log(power + 1e-7 * power.max() + 1e-300)
     excess = level - median_filter(level[::PADDING], 2 * SURROUNDINGS + 1, mode="mirror").repeat(PADDING)[: len(level)]
-    chance = max(5 * 1.4826 * np.median(np.abs(excess)), np.log(1.5))
+    chance = max(5 * SPREAD_OF_MAD * np.median(np.abs(excess)), np.log(1.5))
     peaks = np.flatnonzero((excess > min(chance, np.log(50))) & (power == maximum_filter1d(power, 6 * PADDING + 1)))
     peaks = peaks[np.argsort(-power[peaks])]
     peaks = peaks[peaks >= PADDING * MIN_CYCLES][:MAX_LINES]

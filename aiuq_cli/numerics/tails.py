@@ -8,6 +8,8 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 
+SPREAD_OF_MAD = 1.4826  # the standard deviation of a normal variable, over its median absolute deviation
+
 
 def _t_central(angle: float, dof: int) -> float:
     """P(|T| < √dof tan(angle)), by the finite series for whole degrees of freedom."""

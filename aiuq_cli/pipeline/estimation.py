@@ -25,14 +25,13 @@ from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
 from aiuq_cli.scattering.estimate.shared_motion import drift_is_chance, vibration_is_chance
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
+from aiuq_cli.scattering.modes.grid import SECTORS
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Dynamics
 from aiuq_cli.settings.schema import FitSettings
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.notices import Notice
-
-SECTORS = 6
 
 
 def make_model(settings: Dynamics, frames: int, scale: Scale, blurred: bool, first_knot: float = 1.0) -> Model:

@@ -15,6 +15,7 @@ STRIP_SIDE = 64  # pixels; a frame that is narrower, but long, keeps the low q o
 MASK_TAPER = 0.08  # the width of the taper inside a mask's outline, as a share of the shorter side
 OUTLINE = 48  # the fewest samples along each axis of a coarse window
 FIRST_RING = 4  # the window mixes the rings below with the frame's mean
+SECTORS = 6  # of a ring, where direction matters
 RELATIVE_RING_WIDTH = 0.08  # wider rings cost less, and this width costs no measurable precision
 
 

@@ -22,7 +22,7 @@ REACH = 4.5  # of a patch, in widths
 ALONE = 6  # widths from any other spot
 OVERLAPPING = 4.0  # times the median |Q|
 LINEAR = 0.1  # the largest scatter, in squared widths, that first order describes
-NOISE_DOUBT = 0.05  # the share of the noise that may always be blur
+NOISE_ERROR = 0.05  # the share of the noise that may always be blur
 MAJORITY = 0.7  # of the images must look round
 INSTANTS = 24  # that stand for an exposure
 
@@ -87,10 +87,10 @@ def _scatter_beyond_noise(elongations: Array, noise: Array) -> float:
     single, k = np.abs(centred) < OVERLAPPING * typical, 1.5 / typical
     waves = np.cos(k * np.outer(centred[single], np.exp(-0.25j * np.pi * np.arange(4))).real).mean(axis=1)
     least = waves.mean() - waves.std() / np.sqrt(len(waves))
-    by_noise = np.exp(-(k**2) / 2 * (1 - NOISE_DOUBT) * noise[single]).mean()
+    by_noise = np.exp(-(k**2) / 2 * (1 - NOISE_ERROR) * noise[single]).mean()
     if single.mean() < MAJORITY or least <= 0:
         return np.inf
-    return max(((by_noise / least) ** 2 - 1) / k**2, NOISE_DOUBT * np.median(noise))
+    return max(((by_noise / least) ** 2 - 1) / k**2, NOISE_ERROR * np.median(noise))
 
 
 def smear_limit(frames: Iterable[Array], used: Array, width: float) -> float:

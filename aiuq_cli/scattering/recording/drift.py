@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 from aiuq_cli.scattering.modes.appearance import Appearance
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import turns
@@ -121,7 +122,7 @@ class Phases:
         own, over_two = _row_powers(after - before), _row_powers(after[1:] * turn - before[:-1])
         growth = np.median(over_two) - np.median(own)  # any noise cancels here, and so may most of a gel's motion
         motion = max(min(own.mean() - 2 * self.appearance.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
-        variance = (1.4826 * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
+        variance = (SPREAD_OF_MAD * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
         by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
         return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)
 

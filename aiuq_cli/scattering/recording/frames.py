@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import power_of, reciprocal
 from aiuq_cli.scattering.recording.step_sizes import double_steps, require_true_stamps, step_sizes
 from aiuq_cli.support.errors import FitError, UsageError
 
-SPREAD_OF_MAD = 1.4826  # the standard deviation of a normal variable, over its median absolute deviation
 OUTLIER_SCORE = 5.0  # robust standard deviations: less than one false alarm in a million steps
 NEIGHBOURS = 5  # on each side, with which a step is compared
 MIN_JUMP = 1.5  # times the usual power of a step; one lost frame gives up to 2

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.tails import chi_square_score
+from aiuq_cli.numerics.tails import SPREAD_OF_MAD, chi_square_score
 from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
 from aiuq_cli.scattering.recording.flow import FlowField
-from aiuq_cli.scattering.recording.frames import SPREAD_OF_MAD
 
 PARTS = 4  # along each axis
 MIN_SCORE = 3.3  # the parts are not quite independent, so chance passes this in about one video of 200

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import SECTORS
 from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording import patchiness
 from aiuq_cli.scattering.recording.cells import choose_band, measure_cells
@@ -21,7 +22,6 @@ from aiuq_cli.scattering.recording.signal import Signal
 from aiuq_cli.scattering.recording.stage import StagePath
 from aiuq_cli.support.decisions import Decision
 
-SECTORS = 6
 STRONG_SHEAR = 12.0  # the score past which the shape of the profile matters along the flow
 ACROSS = 1 / 3  # the share of each ring's modes that is then kept
 STEADY = 6.0  # standard errors by which a shaking sample must drift to count as flowing

@@ -7,9 +7,9 @@ from functools import cached_property, reduce
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 
 SAMPLE_SIDE = 96  # about how many pixels along each axis stand for a frame
-MAD_TO_SIGMA = 1.4826
 TILES = 6  # along each axis: one object spans few of them, and a sample spans most
 SPOT_HEIGHT = 5.0  # noise deviations; the least of 2 × 2 pixels of pure noise stays under half of that
 CODEC_LEVELS = 3.0  # grey levels by which a codec's blocks change where nothing moves
@@ -48,7 +48,7 @@ class Glimpse:
         here, beside = slice(0, -1, step), slice(1, None, step)
         difference: Array = change[:, here] - change[:, beside]
         detail = np.abs(difference)[used[:, here] & used[:, beside]]
-        return max(MAD_TO_SIGMA * middle_value(detail) / 2, self.quantum / 2)
+        return max(SPREAD_OF_MAD * middle_value(detail) / 2, self.quantum / 2)
 
     def few(self, count: int) -> list[Array]:
         """About this many of the frames, evenly spread."""

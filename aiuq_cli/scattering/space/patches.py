@@ -95,8 +95,8 @@ def choose_tile(glance: Spectrum, shape: tuple[int, int]) -> int:
     """The smallest side whose lowest ring lies below the middle of the signal, and that holds a few particles."""
     from aiuq_cli.numerics.fftw import pyfftw
 
-    looks, for_signal = glance.appearance, 2 * np.pi * FIRST_RING / signal_below(glance, 0.5)
-    for_particles = np.sqrt(np.prod(shape) * TILE_SPOTS / looks.spots) if looks.spots else 0
+    appearance, for_signal = glance.appearance, 2 * np.pi * FIRST_RING / signal_below(glance, 0.5)
+    for_particles = np.sqrt(np.prod(shape) * TILE_SPOTS / appearance.spots) if appearance.spots else 0
     side = max(for_signal, for_particles, np.sqrt(np.prod(shape)) / TILES_ACROSS)
     most = min(min(shape), 2 * max(shape) // 3)  # which leaves two tiles or more
     return int(max(MIN_SIDE, min(4 * pyfftw.next_fast_len(int(np.ceil(side / 4))), most)))
