@@ -5,7 +5,7 @@ out, that would pass for superdiffusion. Neither term can take up the particles'
 has its speeds from where the particles are, and the second acts along the mean flow alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ ANGLES = 6  # that stand for a ring or a sector
 CLASSES = 8  # of speed along q, each taken to be normal
 KNOTS = 3  # of the shear against log q, because low q sees deeper into the sample
 MAX_SHEAR = 1.5  # the variance of the speeds over their squared mean; a profile between walls has at most 1/3
+HIDDEN_VARIANCE = 0.04  # the same for a shear that does not show: speeds that differ by a fifth of their mean
 MIN_GAIN = 2.0  # of the discounted log-likelihood, beyond one for each parameter
 
 
@@ -92,6 +93,7 @@ class Shear(Term):
     alignment: Array  # cos² θ, shaped (angle, row, 1)
     basis: Array  # (row, knot): σ² = speed² × basis @ the unknowns
     speed: float
+    prior_weight: float = 0.0  # of a prior about no shear, for one that is fitted without evidence
 
     @classmethod
     def of(cls, velocity: Array, geometry: Geometry) -> Shear:
@@ -102,7 +104,9 @@ class Shear(Term):
 
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
-        return tuple(Unknown(f"variance {knot}", 0.02, 0.0, MAX_SHEAR) for knot in range(self.basis.shape[1]))
+        start, error = (0.0, HIDDEN_VARIANCE) if self.prior_weight else (0.02, None)
+        names = (f"variance {knot}" for knot in range(self.basis.shape[1]))
+        return tuple(Unknown(name, start, 0.0, MAX_SHEAR, error, self.prior_weight) for name in names)
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         assert context.times
@@ -140,6 +144,7 @@ def propose_shear(best: Maximum) -> Proposal | None:
     if places.sectors == 1:
         return Proposal(*test)
     term = Shear.of(best.problem.survey.stage.velocity, best.likelihood.rings.geometry)
+    term = replace(term, prior_weight=best.sandwich.discount * (not places.shows_shear))
     return Proposal(*test, [term], gain=None if places.could_hide_shear else MIN_GAIN, notable=places.shows_shear)
 
 
