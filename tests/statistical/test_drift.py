@@ -92,6 +92,13 @@ def test_a_gel_keeps_its_msd_when_it_shakes_by_far_more_than_it_moves(seed):
     assert not any("Stripes" in decision["outcome"] for decision in result["decisions"])
 
 
+def test_jitter_that_passes_for_a_weak_drift_is_still_found():
+    scene = {"size": 128, "frames": 200, "particles": 100, "open_edges": True, "stuck": 20, "uneven_light": 2}
+    result = aiuq.fit(aiuq.simulate("fbm", {"sigma2": 0.3, "alpha": 0.35}, jitter=0.3, seed=1013, **scene).video, "fbm")
+    assert "vibration" in result.warnings
+    assert result.parameters["sigma2"].estimate == pytest.approx(0.3, rel=0.5)
+
+
 def test_dirt_on_the_camera_does_not_count_when_the_sample_shakes():
     video = aiuq.simulate("bm", {"sigma2": 1}, jitter=0.5, **SCENE).video
     dirt = aiuq.simulate("bm", {"sigma2": 1}, seed=5, **SCENE).video[0]

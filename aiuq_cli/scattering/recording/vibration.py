@@ -22,6 +22,7 @@ SECOND_MARGIN = 4.0  # for the other octaves, once one stands out
 STIFF_SHARE = 0.5  # of the image's power; a sample is stiff if less of it changes
 STIFF_EXPONENT = 0.5  # of the MSD of a typical such sample
 PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
+SURE_DRIFT = 6.0  # standard errors; shaking can pass for a weaker drift, and to follow that would hide it
 ROUNDS = 4
 SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
 
@@ -116,9 +117,11 @@ def with_vibration(
     shared, chance = changes.shared_steps(velocity)
     evidence, needed = _SharedSteps.of(shared, chance, changes.appearance.spots).margin, MARGIN
     if (found := evidence > needed) or exponent is not None:
-        measured, stiff = _remeasured(
-            steady, shared * found + velocity * (found or steady.is_followed), whole, exponent
-        )
+        starts = [shared * found + velocity * (found or steady.is_followed)]
+        if not found and steady.is_followed and steady.drift_score < SURE_DRIFT:
+            starts.append(0 * shared)
+        tries = (_remeasured(steady, start, whole, exponent) for start in starts)
+        measured, stiff = max(tries, key=lambda one: one[0].margin)
         evidence, needed = (evidence, needed) if found else (measured.margin, MARGIN / 2 if stiff else MARGIN)
     if not evidence > needed:
         return replace(steady, decisions=(*steady.decisions, Decision(QUESTION, evidence, needed, "No.", False)))

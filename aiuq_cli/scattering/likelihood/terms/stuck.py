@@ -14,7 +14,6 @@ from aiuq_cli.scattering.likelihood.terms.drift import DriftError
 
 MIN_SCORE = 2.0  # a low bar, since leaving them out costs far more than fitting them
 MAX_SHARE = 100.0  # times A
-MISSING_AT_EDGES = 0.8  # the share of the change under the window's slopes that may be missing
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,10 @@ class StuckShare(Term):
 
     name = "stuck"
     step = Step.FRAME
-    least: float = 0.0
 
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
-        return (Unknown("share", 0.0, self.least, MAX_SHARE),)
+        return (Unknown("share", 0.0, 0.0, MAX_SHARE),)
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         stage, lags = context.rings.stage, context.lags
@@ -38,23 +36,19 @@ class StuckShare(Term):
         return curve + own["share"] * (stage.overlap_at(lags) * creeping)
 
     def describe(self, reading: Reading) -> str:
-        share = max(reading.values["share"], 0)
+        share = reading.values["share"]
         return f"Things stuck to the moving stage were fitted, and hold {share / (1 + share):.0%} of the signal."
 
 
 def propose(best: Maximum) -> Proposal | None:
-    """No test is keen enough to find such things in a slow sample on a moving stage, so there they are always fitted.
-
-    If a stiff sample shakes, all that they add is a change under the window's slopes, which rests on a few
-    particles. So then their share may be negative.
-    """
+    """No test is keen enough to find them in a slow sample on a moving stage, so there they are always fitted."""
     rings, stage = best.likelihood.rings, best.problem.survey.stage
     if not rings.differenced:
         return None
     departure = beyond_the_msd(best.sandwich, np.ones((len(rings), 1)), key(StuckShare, "share"))
     evidence = departure.score if departure.estimate[0] > 0 else 0.0
     needed = stage.stiff or (stage.is_followed if best.setup.term(DriftError) else evidence > MIN_SCORE)
-    terms = [StuckShare(-MISSING_AT_EDGES * stage.stiff)] * needed
+    terms = [StuckShare()] * needed
     return Proposal("Is something stuck to a moving stage?", evidence, MIN_SCORE, terms)
 
 
