@@ -114,7 +114,7 @@ class Patches:
             raise FitError("It is too small or too narrow for particles whose images are this large.")
         whole = self._whole.problem()
         frames, light, places = whole.survey.frames, whole.survey.light, whole.survey.places
-        own = survey(spectrum, np.flatnonzero(~frames.usable), Following.DRIFT, frames.times, known=frames)
+        own = survey(spectrum, np.flatnonzero(~frames.usable), Following.DRIFT, frames.times, known=whole.survey)
         stage = own.stage if own.lone else _path(own.stage, whole.survey, spectrum.spread)
         if places.flow:  # which would explain any shear that the whole frame shows
             aspect, (height, width) = self._framing.aspect, patch.used.shape

@@ -92,12 +92,12 @@ def _pairs_by_lag(usable: Array, times: Array | None) -> Iterator[tuple[Array, A
 
 
 def rough_structure(
-    modes: Array, grid: Grid, usable: Array, velocity: Array, times: Array | None = None
+    modes: Array, grid: Grid, usable: Array, velocity: Array, times: Array | None = None, pairs: int = PAIRS
 ) -> tuple[Array, Array]:
-    """D(q, t) at lags that grow by √2, from about a hundred pairs of frames each. Uneven ones give their mean lag."""
+    """D(q, t) at lags that grow by √2, from about so many `pairs` of frames each. Uneven ones give their mean lag."""
     lags, columns = [], []
     for pair in _pairs_by_lag(usable, times):
-        earlier, later = (frames[:: 1 + len(frames) // PAIRS] for frames in pair)
+        earlier, later = (frames[:: 1 + len(frames) // pairs] for frames in pair)
         apart = (later - earlier)[:1] if times is None else times[later] - times[earlier]
         turn = turns(np.outer(apart, velocity[0] * grid.qx + velocity[1] * grid.qy)) if velocity.any() else 1
         lags.append(apart[0] if times is None else apart.mean())

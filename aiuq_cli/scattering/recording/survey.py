@@ -17,7 +17,7 @@ from aiuq_cli.scattering.recording.illumination import Illumination, find_illumi
 from aiuq_cli.scattering.recording.lone_particle import LoneParticle, find_lone_particle, roams_alone
 from aiuq_cli.scattering.recording.noise import NoiseInTime, noise_in_time
 from aiuq_cli.scattering.recording.places import Places, look_at_places
-from aiuq_cli.scattering.recording.signal import Signal, elongation, lost_its_mean, rough_structure
+from aiuq_cli.scattering.recording.signal import PAIRS, Signal, elongation, lost_its_mean, rough_structure
 from aiuq_cli.scattering.recording.stage import Following, StagePath
 from aiuq_cli.scattering.recording.uneven_drift import UnevenPhases
 from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, seen_from, with_vibration
@@ -97,16 +97,16 @@ def survey(
     breaks: Array,
     follows: Following = Following.VIBRATION,
     times: Array | None = None,
-    known: Frames | None = None,
+    known: Survey | None = None,
 ) -> Survey:
     """Survey a recording whose time stamps show gaps at the steps `breaks`. Uneven frames have `times`.
 
-    A part of the frame is given the frames that are `known` from the whole.
+    A part of the frame is given what is `known` from the whole: its frames and its noise.
     """
     rings = len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(SAMPLE_VALUES // (len(spectrum.modes) * rings), *SAMPLE_MODES)))
     modes = spectrum.modes.take(index, axis=1)
-    frames = known or find_frames(modes, grid, breaks, times, spectrum.noise_modes)
+    frames = known.frames if known else find_frames(modes, grid, breaks, times, spectrum.noise_modes)
     steps = np.flatnonzero(frames.usable)
 
     def ring_power(values: Array) -> Array:
@@ -139,7 +139,8 @@ def survey(
     # The modes turn slower than the sample moves, because the window mixes in stronger ones of lower q.
     slip = np.maximum(1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300), 0.5)
     stage = _steady_path(drift, slip, follows)
-    lags, structure = rough_structure(modes, grid, frames.usable, stage.followed_velocity, times)
+    pairs = PAIRS // 4 if known else PAIRS  # a part needs it only for starting values
+    lags, structure = rough_structure(modes, grid, frames.usable, stage.followed_velocity, times, pairs)
     if follows == Following.VIBRATION and isinstance(phases, UnevenPhases):  # following it needs even steps
         phases.require_no_shaking(stage.followed_velocity)
     elif follows == Following.VIBRATION:
@@ -156,6 +157,5 @@ def survey(
     signal = Signal(
         np.sqrt(q2), power, moving, lags, structure, motion_score, centred, elongation(mode_variance, grid, moving)
     )
-    return Survey(
-        frames, light, stage, signal, noise_in_time(spectrum.noise_modes, frames.usable), lone, spectrum.appearance
-    )
+    noise = known.noise if known else noise_in_time(spectrum.noise_modes, frames.usable)
+    return Survey(frames, light, stage, signal, noise, lone, spectrum.appearance)

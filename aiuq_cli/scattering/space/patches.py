@@ -99,4 +99,5 @@ def choose_tile(glance: Spectrum, shape: tuple[int, int]) -> int:
     for_particles = np.sqrt(np.prod(shape) * TILE_SPOTS / appearance.spots) if appearance.spots else 0
     side = max(for_signal, for_particles, np.sqrt(np.prod(shape)) / TILES_ACROSS)
     most = min(min(shape), 2 * max(shape) // 3)  # which leaves two tiles or more
-    return int(max(MIN_SIDE, min(4 * pyfftw.next_fast_len(int(np.ceil(side / 4))), most)))
+    step = 4 if side < 128 else 16  # larger transforms are quicker by half at multiples of 16
+    return int(max(MIN_SIDE, min(step * pyfftw.next_fast_len(round(side / step)), most)))
