@@ -21,7 +21,7 @@ SATURATION_FRAMES = 8
 BLOCK_PIXELS = 4_000_000
 THUMBNAIL_SIDE = 320
 
-type Listener = Callable[[int, Array], None]  # takes a clean frame and its row, from any thread
+type Listener = Callable[[int, list[Array]], None]  # takes a block's first row and its clean frames, from any thread
 
 
 @dataclass(frozen=True)
@@ -110,10 +110,13 @@ def unbinned_saturation(video: Video, rows: range) -> float:
     return saturated_share(np.nan_to_num(frame) for frame in video.unbinned().read(spread[:SATURATION_FRAMES]))
 
 
+def block_size(video: Video) -> int:
+    return int(np.clip(BLOCK_PIXELS // np.prod(video.stack.shape[:2]), 1, 64))
+
+
 def blocks(video: Video, rows: range, advance: Callable[[float], None]) -> Iterator[Block]:
     """The thread that takes a block decodes it, except in a movie, whose decoder has threads of its own."""
-    size = int(np.clip(BLOCK_PIXELS // np.prod(video.stack.shape[:2]), 1, 64))
-    stream = video.read(rows)
+    size, stream = block_size(video), video.read(rows)
     for start in range(0, len(rows), size):
         advance(start / len(rows))
         if video.stack.sequential:
@@ -137,14 +140,16 @@ class CleanPass:
             )
 
     def _cleaned(self, start: int, decode: Callable[[], Iterable[Array]]) -> Iterator[Array]:
-        cleaning, samples = self._loaded.cleaning, []
+        cleaning, samples, kept = self._loaded.cleaning, [], []
         for row, frame in enumerate(decode(), start):
             mended, self._replaced[row] = cleaning.mended(frame)
             samples.append(sampled_rows(mended))
             clean = cleaning.levelled(mended)
             if self._listener:
-                self._listener(row, clean)
+                kept.append(clean)
             yield clean
+        if self._listener:
+            self._listener(start, kept)
         self._signatures[start] = row_signatures(np.array(samples))
 
     def blocks(self, advance: Callable[[float], None]) -> Iterator[Block]:

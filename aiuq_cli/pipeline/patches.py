@@ -14,6 +14,7 @@ from aiuq_cli.numerics.uncertainty import Bounds, GaussianUncertainty, jacobian,
 from aiuq_cli.pipeline import details
 from aiuq_cli.pipeline.describe import describe
 from aiuq_cli.pipeline.estimation import DefaultFit, Outcome
+from aiuq_cli.pipeline.load import block_size
 from aiuq_cli.pipeline.stages import reduced
 from aiuq_cli.results.part import Record
 from aiuq_cli.scattering.estimate.diagnostics import fit_notices
@@ -169,8 +170,8 @@ class Patches:
         """Each patch's measurement, or why it has none. Tiles are many and alike, so their fits are quicker."""
         pipeline, whole, cut = self._pipeline, self._whole, [patch.within(self._used) for patch in patches]
         usable = [patch for patch in cut if patch.is_large_enough]
-        frames = len(pipeline.load.value.rows)
-        transform = PatchTransforms(usable, self.glance, self._few, self._framing, frames, tiled)
+        frames, block = len(pipeline.load.value.rows), block_size(pipeline.video)
+        transform = PatchTransforms(usable, self.glance, self._few, self._framing, frames, block, tiled)
         spectra = transform.spectra(pipeline.transform_with(self._framing, transform.add), self._variance)
         reference = SandwichUncertainty(whole.problem(), whole.stage.value.fit, self._settings.level)
         pipeline.release_transforms()

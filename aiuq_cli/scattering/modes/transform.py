@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -13,46 +14,56 @@ ALIGNED = 8  # values; FFTW is up to twice as fast if every row starts on a cach
 
 
 class FrameTransform:
-    """Transforms one frame at a time, with a plan and buffers for each thread that calls it.
+    """Transforms `together` frames at a time, with a plan and buffers for each thread that calls it.
 
-    Only the first `columns` columns of the row transform are carried through the column transform.
+    Only the first `columns` columns of the row transform are carried through the column transform. Small frames are
+    best taken several together, because threads that make many short calls wait for the interpreter's lock.
     """
 
-    def __init__(self, window: Array, shape: tuple[int, int], columns: int, stripes: Sequence[Stripes] = ()) -> None:
+    def __init__(
+        self, window: Array, shape: tuple[int, int], columns: int, stripes: Sequence[Stripes] = (), together: int = 1
+    ) -> None:
         self._window = window / np.float32(np.sqrt(window.size))
-        self._shape, self._columns = shape, columns
+        self._shape, self._columns, self.together = shape, columns, together
         self._local = threading.local()
         self._stripes = stripes
 
     def _plan(self) -> None:
         from aiuq_cli.numerics.fftw import pyfftw
 
-        (height, width), local = self._shape, self._local
-        padded = pyfftw.zeros_aligned((height, width), np.float32)
+        (height, width), count, local = self._shape, self.together, self._local
+        padded = pyfftw.zeros_aligned((count, height, width), np.float32)
         stride = (width // 2 // ALIGNED + 1) * ALIGNED
-        by_row = pyfftw.empty_aligned((height, stride), np.complex64)[:, : width // 2 + 1]
-        local.frame = padded[: self._window.shape[0], : self._window.shape[1]]
-        local.spectrum = pyfftw.empty_aligned((self._columns, height), np.complex64)
+        by_row = pyfftw.empty_aligned((count, height, stride), np.complex64)[..., : width // 2 + 1]
+        local.frames = padded[:, : self._window.shape[0], : self._window.shape[1]]
+        local.spectra = pyfftw.empty_aligned((count, self._columns, height), np.complex64)
         flags = ("FFTW_ESTIMATE",)  # plans in a millisecond, and gives the same bits on every run
-        local.rows = pyfftw.FFTW(padded, by_row, axes=(1,), flags=flags)
-        local.columns = pyfftw.FFTW(by_row[:, : self._columns], local.spectrum.T, axes=(0,), flags=flags)
+        local.rows = pyfftw.FFTW(padded, by_row, axes=(2,), flags=flags)
+        local.columns = pyfftw.FFTW(by_row[..., : self._columns], local.spectra.mT, axes=(1,), flags=flags)
 
-    def __call__(self, frame: Array, index: int) -> tuple[Array, float]:
-        """The spectrum shaped (column, row), valid until this thread's next call, and the frame's mean."""
+    def of_frames(self, frames: Array, first: int) -> tuple[Array, Array]:
+        """The spectra shaped (frame, column, row), valid until this thread's next call, and each frame's mean."""
         if not hasattr(self._local, "columns"):
             self._plan()
-        local = self._local
+        own = self._local.frames[: len(frames)]
         with np.errstate(all="ignore"):
-            np.copyto(local.frame, frame, casting="unsafe")
-            mean = np.einsum("yx->y", local.frame).sum(dtype=float) / frame.size
-        if not np.isfinite(mean):
+            np.copyto(own, frames, casting="unsafe")
+            means = np.einsum("tyx->ty", own).sum(axis=1, dtype=float) / self._window.size
+        if not (finite := np.isfinite(means)).all():
             raise InputError(
-                f"Frame {index} holds values that are not finite. Use --frames or --roi to leave them out."
+                f"Frame {first + finite.argmin()} holds values that are not finite. Use --frames or --roi to leave them"
+                " out."
             )
-        for stripes in self._stripes:
-            stripes.remove(local.frame)
-        local.frame -= np.float32(0 if self._stripes else mean)
-        local.frame *= self._window
-        local.rows.execute()
-        local.columns.execute()
-        return local.spectrum, mean
+        for stripes, frame in product(self._stripes, own):
+            stripes.remove(frame)
+        if not self._stripes:
+            own -= means.astype(np.float32)[:, None, None]
+        own *= self._window
+        self._local.rows.execute()
+        self._local.columns.execute()
+        return self._local.spectra[: len(frames)], means
+
+    def __call__(self, frame: Array, index: int) -> tuple[Array, float]:
+        """The same for one frame."""
+        spectra, means = self.of_frames(frame[None], index)
+        return spectra[0], means[0]

@@ -30,6 +30,7 @@ LOW_ENOUGH = 0.9  # times the middle q of the signal; with no ring below that, l
 TILE_REACH = 1.25  # times the q that holds most of the signal; higher rings add little to a fit of a few particles
 HEADROOM = 1.3  # the Nyquist frequency of binned pixels over the highest q in use, so that no signal is aliased
 MIN_BINNED_SIDE = 48
+TOGETHER_PIXELS = 420_000  # in one transform; more leave the processor's cache
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,14 @@ class _Patch:
     modes: Array
     brightness: Array
 
-    def add(self, row: int, frame: Array, masked: bool) -> None:
-        pixels, used = frame[self.patch.box], self.patch.used
-        if masked:  # so that the neighbours do not even move the mean
-            pixels = np.where(used, pixels, pixels.mean(where=used, dtype=np.float32))
-        spectrum, self.brightness[row] = self.transform(pixels, row)
-        spectrum.take(self.where, out=self.modes[row], mode="clip")
+    def add(self, first: int, frames: Array, masked: bool) -> None:
+        for start in range(0, len(frames), self.transform.together):
+            pixels, used = frames[start : start + self.transform.together, *self.patch.box], self.patch.used
+            if masked:  # so that the neighbours do not even move the mean
+                pixels = np.where(used, pixels, pixels.mean((1, 2), np.float32, keepdims=True, where=used))
+            rows = slice(first + start, first + start + len(pixels))
+            spectra, self.brightness[rows] = self.transform.of_frames(pixels, rows.start)
+            spectra.reshape(len(pixels), -1).take(self.where, axis=1, out=self.modes[rows], mode="clip")
 
 
 def _binned_patch(patch: Patch, size: int) -> Patch:
@@ -59,7 +62,7 @@ def _binned_patch(patch: Patch, size: int) -> Patch:
 
 
 class PatchTransforms:
-    """Takes the frames one by one, from any thread. They are binned first if the signal is coarse enough."""
+    """Takes the frames block by block, from any thread. They are binned first if the signal is coarse enough."""
 
     def __init__(
         self,
@@ -68,14 +71,15 @@ class PatchTransforms:
         preview: Sequence[Array],
         framing: Framing,
         frames: int,
+        block: int,
         tiled: bool,
     ) -> None:
         """`glance` is the transform of the few frames in `preview`, and sets the range of q.
 
-        Large rings are thinned to keep within half of the framing's values.
+        The `frames` come `block` at a time. Large rings are thinned to keep within half of the framing's values.
         """
         reach, self._size = glance.grid.edges[-1], 1
-        self._stripes, self._aspect = glance.appearance.stripes, framing.aspect
+        self._stripes, self._aspect, self._block = glance.appearance.stripes, framing.aspect, block
         self._middle, self._slope = signal_below(glance, 0.5), least_slope(glance)
         if tiled and patches:
             reach = reach if framing.reach else min(reach, TILE_REACH * signal_below(glance, CORE_SHARE))
@@ -88,6 +92,7 @@ class PatchTransforms:
         if counts.clip(max=(most := largest_ring(counts, affordable))).sum() > affordable:
             raise UsageError("So many tiles or regions of so many frames do not fit in memory. Use fewer of either.")
         self._preview = [binned(frame, self._size) for frame in preview] if self._stripes else []
+        self._shared: dict[tuple[int, ...], FrameTransform] = {}
         self._patches = [self._planned(one, *grids[one.used.shape], most, frames) for one in small]
         self._masked = [not one.used.all() for one in small]
 
@@ -109,14 +114,17 @@ class PatchTransforms:
         grid, window = grid.thinned(most)[0], make_window(patch.used.shape, patch.used, self._slope / self._size)
         unscaled = window / np.float32(self._size)  # which gives the sums of binned pixels the noise of one
         stripes = [Stripes.of(axis, [frame[patch.box] for frame in self._preview], window) for axis in self._stripes]
-        transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, stripes)
+        together = int(np.clip(TOGETHER_PIXELS // window.size, 1, self._block))
+        transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, stripes, together)
+        if patch.used.all() and not stripes:  # like tiles share their buffers
+            transform = self._shared.setdefault(window.shape, transform)
         modes = np.empty((frames, len(grid.qx)), np.complex64)
         return _Patch(patch, grid, window, transform, grid.column * padded[0] + grid.row, modes, np.empty(frames))
 
-    def add(self, row: int, frame: Array) -> None:
-        frame = binned(frame, self._size) if self._size > 1 else frame
+    def add(self, first: int, frames: Sequence[Array]) -> None:
+        block = np.array([binned(frame, self._size) for frame in frames] if self._size > 1 else frames)
         for patch, masked in zip(self._patches, self._masked, strict=True):
-            patch.add(row, frame, masked)
+            patch.add(first, block, masked)
 
     def spectra(self, whole: Spectrum, variance: Array) -> list[Spectrum]:
         """Once every frame is in. `variance` is each pixel's over time, and the camera is that of `whole`."""
