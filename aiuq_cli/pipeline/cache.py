@@ -76,9 +76,13 @@ class Cache:
                 return read_packed(file, kind)
         return None
 
+    def would_keep(self, size: float) -> bool:
+        """Not an entry of so many bytes that it would flush all the others."""
+        return self.folder is not None and size <= self.limit_bytes / 2
+
     def write(self, name: str, value: Any, size: float = 0) -> None:
-        """`size` is a rough count of bytes. An entry that would flush all the others is not kept."""
-        if not (path := self._path(name, type(value))) or size > self.limit_bytes / 2:
+        """`size` is a rough count of bytes."""
+        if not ((path := self._path(name, type(value))) and self.would_keep(size)):
             return
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)

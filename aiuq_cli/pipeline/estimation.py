@@ -118,6 +118,7 @@ class DefaultFit:
 
     def _fitted(self, follows: Following) -> Fitted:
         problem = self.problem(follows)
+        self.pipeline.release_large_transforms()
         self.pipeline.progress("fit", 0)
         return Fitted(fit_rings(problem, self.pipeline.q_range), follows)
 

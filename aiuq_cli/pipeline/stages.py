@@ -56,6 +56,7 @@ VERSIONS = {
 }
 ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
+LARGE_BYTES = 300e6  # of transforms; less is not worth waiting for the cache's write
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
 
@@ -249,6 +250,12 @@ class Pipeline:
         self.flush()
         for stage in self._transforms.values():
             stage.__dict__.pop("value", None)
+
+    def release_large_transforms(self) -> None:
+        """Before a fit, which needs memory of its own, if the cache can give them back."""
+        held = [stage.value.nbytes for stage in self._transforms.values() if "value" in stage.__dict__]
+        if sum(held) > LARGE_BYTES and all(map(self.cache.would_keep, held)):
+            self.release_transforms()
 
     def _gaps(self, start: int, stop: int) -> Array:
         gaps = self.video.calibration.gaps - start

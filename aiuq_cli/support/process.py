@@ -8,4 +8,4 @@ def tune_process() -> None:
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[name] = "1"  # our own threads call BLAS on small matrices
     gc.set_threshold(200_000)  # imports make that many objects, and hardly any garbage
-    bytes(30_000_000)  # once it has freed a block this large, glibc reuses smaller ones, with no page faults
+    bytes(10_000_000)  # once it has freed a block this large, glibc reuses smaller ones, with no page faults

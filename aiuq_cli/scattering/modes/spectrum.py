@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ from aiuq_cli.support.errors import InputError
 
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
+TOGETHER = 8  # small frames in one transform
 NOISE_MODES = 256
 MIN_RING_MODES = 8
 CORE_SHARE = 0.95  # of the moving variance
@@ -165,7 +167,7 @@ def transform_video(
         rings = max(1, int(np.searchsorted(grid.edges, framing.reach)))
     grid, _ = grid.thinned(largest_ring(grid.counts[:rings], framing.max_values / len(frames)), rings)
 
-    transform = FrameTransform(window, padded, int(grid.column.max()) + 1, stripes)
+    transform = FrameTransform(window, padded, int(grid.column.max()) + 1, stripes, TOGETHER)
     where = grid.column * padded[0] + grid.row
     modes = np.empty((len(frames), len(where)), np.complex64)
     quiet = _noise_places(padded[0], int(grid.column.max()) + 1)
@@ -173,10 +175,11 @@ def transform_video(
 
     def work(block: Block) -> None:
         start, decode = block
-        for row, frame in enumerate(decode(), start):
-            spectrum, brightness[row] = transform(frame, frames[row])
-            spectrum.take(where, out=modes[row], mode="clip")
-            spectrum.take(quiet, out=noise_modes[row], mode="clip")
+        for some in batched(decode(), transform.together, strict=False):
+            rows, start = slice(start, start + len(some)), start + len(some)
+            spectra, brightness[rows] = transform.of_frames(some, frames[rows])
+            for places, kept in ((where, modes), (quiet, noise_modes)):
+                spectra.reshape(len(some), -1).take(places, axis=1, out=kept[rows], mode="clip")
 
     for _ in threaded_map(work, blocks, threads):
         pass

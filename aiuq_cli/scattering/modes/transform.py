@@ -11,20 +11,22 @@ from aiuq_cli.scattering.modes.stripes import Stripes
 from aiuq_cli.support.errors import InputError
 
 ALIGNED = 8  # values; FFTW is up to twice as fast if every row starts on a cache line
+TOGETHER_PIXELS = 420_000  # in one transform; more leave the processor's cache
 
 
 class FrameTransform:
-    """Transforms `together` frames at a time, with a plan and buffers for each thread that calls it.
+    """Transforms frames, with a plan and buffers for each thread that calls it.
 
     Only the first `columns` columns of the row transform are carried through the column transform. Small frames are
-    best taken several together, because threads that make many short calls wait for the interpreter's lock.
+    taken several `together`, up to a `block`, because threads that make many short calls wait for each other.
     """
 
     def __init__(
-        self, window: Array, shape: tuple[int, int], columns: int, stripes: Sequence[Stripes] = (), together: int = 1
+        self, window: Array, shape: tuple[int, int], columns: int, stripes: Sequence[Stripes] = (), block: int = 1
     ) -> None:
         self._window = window / np.float32(np.sqrt(window.size))
-        self._shape, self._columns, self.together = shape, columns, together
+        self._shape, self._columns = shape, columns
+        self.together = int(np.clip(TOGETHER_PIXELS // window.size, 1, block))
         self._local = threading.local()
         self._stripes = stripes
 
@@ -41,18 +43,19 @@ class FrameTransform:
         local.rows = pyfftw.FFTW(padded, by_row, axes=(2,), flags=flags)
         local.columns = pyfftw.FFTW(by_row[..., : self._columns], local.spectra.mT, axes=(1,), flags=flags)
 
-    def of_frames(self, frames: Array, first: int) -> tuple[Array, Array]:
+    def of_frames(self, frames: Array | Sequence[Array], numbers: Sequence[int]) -> tuple[Array, Array]:
         """The spectra shaped (frame, column, row), valid until this thread's next call, and each frame's mean."""
         if not hasattr(self._local, "columns"):
             self._plan()
         own = self._local.frames[: len(frames)]
         with np.errstate(all="ignore"):
-            np.copyto(own, frames, casting="unsafe")
+            for target, source in [(own, frames)] if isinstance(frames, np.ndarray) else zip(own, frames, strict=True):
+                np.copyto(target, source, casting="unsafe")
             means = np.einsum("tyx->ty", own).sum(axis=1, dtype=float) / self._window.size
         if not (finite := np.isfinite(means)).all():
             raise InputError(
-                f"Frame {first + finite.argmin()} holds values that are not finite. Use --frames or --roi to leave them"
-                " out."
+                f"Frame {numbers[finite.argmin()]} holds values that are not finite. Use --frames or --roi to leave"
+                " them out."
             )
         for stripes, frame in product(self._stripes, own):
             stripes.remove(frame)
@@ -65,5 +68,5 @@ class FrameTransform:
 
     def __call__(self, frame: Array, index: int) -> tuple[Array, float]:
         """The same for one frame."""
-        spectra, means = self.of_frames(frame[None], index)
+        spectra, means = self.of_frames([frame], [index])
         return spectra[0], means[0]

@@ -30,7 +30,6 @@ LOW_ENOUGH = 0.9  # times the middle q of the signal; with no ring below that, l
 TILE_REACH = 1.25  # times the q that holds most of the signal; higher rings add little to a fit of a few particles
 HEADROOM = 1.3  # the Nyquist frequency of binned pixels over the highest q in use, so that no signal is aliased
 MIN_BINNED_SIDE = 48
-TOGETHER_PIXELS = 420_000  # in one transform; more leave the processor's cache
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class _Patch:
             if masked:  # so that the neighbours do not even move the mean
                 pixels = np.where(used, pixels, pixels.mean((1, 2), np.float32, keepdims=True, where=used))
             rows = slice(first + start, first + start + len(pixels))
-            spectra, self.brightness[rows] = self.transform.of_frames(pixels, rows.start)
+            spectra, self.brightness[rows] = self.transform.of_frames(pixels, range(rows.start, rows.stop))
             spectra.reshape(len(pixels), -1).take(self.where, axis=1, out=self.modes[rows], mode="clip")
 
 
@@ -114,8 +113,7 @@ class PatchTransforms:
         grid, window = grid.thinned(most)[0], make_window(patch.used.shape, patch.used, self._slope / self._size)
         unscaled = window / np.float32(self._size)  # which gives the sums of binned pixels the noise of one
         stripes = [Stripes.of(axis, [frame[patch.box] for frame in self._preview], window) for axis in self._stripes]
-        together = int(np.clip(TOGETHER_PIXELS // window.size, 1, self._block))
-        transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, stripes, together)
+        transform = FrameTransform(unscaled, padded, int(grid.column.max()) + 1, stripes, self._block)
         if patch.used.all() and not stripes:  # like tiles share their buffers
             transform = self._shared.setdefault(window.shape, transform)
         modes = np.empty((frames, len(grid.qx)), np.complex64)
