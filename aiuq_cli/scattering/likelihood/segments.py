@@ -65,12 +65,14 @@ class Bundle:
     @classmethod
     def of(cls, parts: Sequence[Segments], series: Array) -> Bundle:
         """The longest comes first. `series` counts each ring's."""
-        folded, lengths = parts[0].folded(), np.repeat([part.length for part in parts], len(series))
-        if len(parts) > 1:
-            first, folded = folded, np.zeros((len(lengths), parts[0].length, parts[0].length))
-            for rows, part in zip(np.split(folded, len(parts)), parts, strict=True):
-                rows[:, : part.length, : part.length] = first if part is parts[0] else part.folded()
-        return cls(tuple(parts), np.concatenate([series * part.counts.sum() for part in parts]), lengths, folded)
+        lengths = np.repeat([part.length for part in parts], len(series))
+        series = np.concatenate([series * part.counts.sum() for part in parts])
+        if len(parts) == 1:
+            return cls(tuple(parts), series, lengths, parts[0].folded())
+        folded = np.zeros((len(lengths), parts[0].length, parts[0].length))
+        for rows, part in zip(np.split(folded, len(parts)), parts, strict=True):
+            rows[:, : part.length, : part.length] = np.asarray(part.folded())
+        return cls(tuple(parts), series, lengths, folded)
 
     @property
     def signs(self) -> Array:
