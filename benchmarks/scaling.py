@@ -38,4 +38,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--videos", type=int, default=192)
     with tempfile.TemporaryDirectory() as scratch:
-        main(Bench(Path(scratch), 3, []), parser.parse_args().videos)
+        main(Bench(Path(scratch), 3), parser.parse_args().videos)

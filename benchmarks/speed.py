@@ -1,6 +1,6 @@
 """Time and peak memory, printed as the tables of docs/performance.md. It needs idle cores and 10 GB of disk.
 
-python benchmarks/speed.py [PART ...] [--repeats N] [--file EXTRA.nd2]
+python benchmarks/speed.py [PART ...] [--repeats N] [--file EXTRA.nd2] [--old-python python3.11]
 
 This process imports nothing heavy before the last parts, because a child inherits its parent's peak memory.
 """
@@ -68,6 +68,7 @@ MODELS = [
     "swimmers",
     "flow",
     "confocal",
+    "distribution",
 ]
 JOBS = [
     *(("fit", {"model": model}) for model in MODELS),
@@ -77,6 +78,7 @@ JOBS = [
     *(("fit", {"model": "fbm", "method": method}) for method in ("ddm-fixed", "ddm-opt")),
     ("fit", {"model": "fbm", "segment": "exact"}),
     ("fit", {"model": "fbm", "report": True}),
+    ("map", {"model": "fbm"}),
     ("compare", {}),
     ("sample", {"model": "fbm"}),
     *(("decompose", {"method": method, "rank": 10}) for method in ("dmd", "gppca")),
@@ -109,8 +111,8 @@ def words(options):
 
 
 class Bench:
-    def __init__(self, folder, repeats, files):
-        self.folder, self.repeats, self.files = folder, repeats, files
+    def __init__(self, folder, repeats, files=(), old_python=None):
+        self.folder, self.repeats, self.files, self.old_python = folder, repeats, files, old_python
 
     def median(self, measure):
         runs = [measure() for _ in range(self.repeats)]
@@ -171,7 +173,7 @@ class Bench:
                 3 - len(runs)
             )
             call, called = (sys.executable, "-c", API, command, self.video("regular"), json.dumps(options)), ""
-            if command in ("fit", "compare", "sample", "decompose") and "report" not in options:
+            if command != "info" and "report" not in options:
                 called = f"{float(run(*call).output) / floors[1]:.1f}"
             show(f"`{' '.join([command, *words(options)])}`", *cells, f"{runs[1].megabytes:.0f}", called)
         print("\nFloors:", ", ".join(f"{floor:.2f} s" for floor in floors))
@@ -202,7 +204,7 @@ class Bench:
     def peer(self, job, path):
         name = "old" if job in ("monod", "sir") else "current"
         if not ((home := ROOT / "build" / f"peers-{name}") / "ready").exists():
-            run(sys.executable, "-m", "venv", home)
+            run(self.old_python if name == "old" else sys.executable, "-m", "venv", home)
             run(home / "bin" / "python", "-m", "pip", "install", "--quiet", *PEERS[name])
             (home / "ready").touch()
         return run(home / "bin" / "python", ROOT / "benchmarks" / "peers.py", job, path)
@@ -289,9 +291,10 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"default: all of {', '.join(parts)}")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--file", action="append", default=[], help="an ND2 or LIF file for the readers' table")
+    parser.add_argument("--old-python", default="python3.11", help="for pymcmcstat, which needs NumPy 1")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), arguments.repeats, arguments.file)
+        bench = Bench(Path(scratch), arguments.repeats, arguments.file, arguments.old_python)
         for part in arguments.parts or parts:
             print(f"\n## {part}\n")
             getattr(bench, part)()
