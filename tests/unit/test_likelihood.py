@@ -19,6 +19,7 @@ from aiuq_cli.scattering.likelihood.sandwich import Sandwich, covariance_of_sum
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Term
 from aiuq_cli.scattering.likelihood.terms.averaging import FrameAveraging
+from aiuq_cli.scattering.likelihood.terms.bend import Bend
 from aiuq_cli.scattering.likelihood.terms.blinking import Blinking
 from aiuq_cli.scattering.likelihood.terms.blur import Blur
 from aiuq_cli.scattering.likelihood.terms.codec import CodecLag
@@ -117,6 +118,7 @@ EVERY_TERM = [
     FrameAveraging(0, 0.4, 10.0),
     FrameAveraging(3, 0.0, 10.0),
     CodecLag(0.05, 0.5, 3.0),
+    Bend(),
 ]
 
 
@@ -129,7 +131,7 @@ def drifting():
 
 
 def test_every_registered_term_is_checked_below():
-    modules = {candidate.propose.__module__ for candidate in CANDIDATES}
+    modules = {candidate.propose.__module__ for candidate in CANDIDATES} | {Bend.__module__}
     classes = (one for name in modules for one in vars(sys.modules[name]).values() if isinstance(one, type))
     defined = {one for one in classes if issubclass(one, Term) and one.__module__ in modules}
     assert defined == set(map(type, EVERY_TERM))

@@ -15,6 +15,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
 from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
+from aiuq_cli.scattering.likelihood.terms.noise import propose as propose_coloured_noise
 from aiuq_cli.scattering.recording.noise import LASTING_SCORE
 
 MIN_CORRELATION = 0.12  # of the noise between frames; a weaker filter passes for a longer exposure
@@ -104,4 +105,10 @@ def propose(best: Maximum) -> Proposal:
     return Proposal("Does the noise last from frame to frame?", noise.score, LASTING_SCORE, terms, gain=MIN_GAIN)
 
 
-CANDIDATE = Candidate(propose)
+def propose_unfiltered(best: Maximum) -> Proposal | None:
+    """Lasting noise that no filter explains may be a codec's, which must be known before other terms take it up."""
+    unexplained = best.problem.survey.noise.lasts and not best.setup.term(FrameAveraging)
+    return propose_coloured_noise(best) if unexplained else None
+
+
+CANDIDATE, UNFILTERED = Candidate(propose), Candidate(propose_unfiltered)

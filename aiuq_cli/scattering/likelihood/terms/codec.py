@@ -26,7 +26,7 @@ REDRAWN = 1.0  # px²: the MSD by which an image has been coded anew
 class CodecLag(Term):
     """MSD + offset × (1 − exp(−t / delay)), and f × exp(−detail × (q / q_middle)⁴ (1 − exp(−t / redrawn))).
 
-    The offset may be positive too, since rounding a position adds scatter.
+    The offset may be positive too, since rounding a position adds scatter. An error of the detail can only lower f.
     """
 
     name = "codec"
@@ -42,7 +42,7 @@ class CodecLag(Term):
         return (
             Unknown("offset", 0.0, -5 * error, 5 * error, error, self.prior_weight),
             Unknown("log delay", delay, delay - 2, delay + 2, DELAY_ERROR, self.prior_weight),
-            Unknown("detail", 0.0, -5 * DETAIL_ERROR, 5 * DETAIL_ERROR, DETAIL_ERROR, self.prior_weight),
+            Unknown("detail", 0.0, 0.0, 5 * DETAIL_ERROR, DETAIL_ERROR, self.prior_weight),
         )
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:

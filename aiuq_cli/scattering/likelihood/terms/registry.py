@@ -17,6 +17,7 @@ from aiuq_cli.scattering.likelihood.terms import (
 CANDIDATES = (
     patches.CANDIDATE,
     averaging.CANDIDATE,
+    averaging.UNFILTERED,
     codec.CANDIDATE,
     flow.OVER_THE_FRAME,
     flow.THROUGH_THE_DEPTH,
