@@ -13,6 +13,7 @@ from aiuq_cli.models.formula import expression_of, is_python
 from aiuq_cli.models.free import free_model
 from aiuq_cli.models.model import Model
 from aiuq_cli.models.scale import Scale
+from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import Uncertainty
 from aiuq_cli.pipeline import details
 from aiuq_cli.pipeline.record import Record
@@ -22,7 +23,8 @@ from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_fun
 from aiuq_cli.scattering.estimate.diagnostics import fit_notices
 from aiuq_cli.scattering.estimate.fit import Fit, fit_rings
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
-from aiuq_cli.scattering.estimate.shared_motion import drift_is_chance, vibration_is_chance
+from aiuq_cli.scattering.estimate.shared_motion import drift_is_chance, drift_is_refuted, vibration_is_chance
+from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
 from aiuq_cli.scattering.modes.grid import SECTORS
@@ -124,8 +126,12 @@ class DefaultFit:
 
     def _compute(self) -> Fitted:
         """What the survey took for motion of the whole sample may prove to be that of a few persistent particles."""
+
+        def no_drift(best: Maximum, x: Array) -> Decision | None:
+            return drift_is_chance(best, x) or drift_is_refuted(best, lambda: self.problem(Following.NOTHING))
+
         found = self._fitted(Following.VIBRATION)
-        for lesser, is_chance in ((Following.DRIFT, vibration_is_chance), (Following.NOTHING, drift_is_chance)):
+        for lesser, is_chance in ((Following.DRIFT, vibration_is_chance), (Following.NOTHING, no_drift)):
             if decision := is_chance(found.fit.maximum(self.problem(found.follows)), found.fit.estimate):
                 found = replace(self._fitted(lesser), decisions=(*found.decisions, decision))
         return found

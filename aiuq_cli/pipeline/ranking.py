@@ -46,11 +46,14 @@ def _own_fits[Name](stages: Mapping[Name, DefaultFit]) -> tuple[dict[Name, Fitte
 def common_fits[Name](stages: Mapping[Name, DefaultFit]) -> CommonFits[Name]:
     """The model that accounts for the widest span of rings sets that span, the terms and the drift for all."""
     own, sketches = _own_fits(stages)
-    ranks = {
-        name: (one.fit.model_is_wrong, -one.fit.setup.span[1], one.fit.noise_levels, one.follows)
-        for name, one in own.items()
-    }
-    leading = min(ranks, key=ranks.__getitem__)
+    cost = PARAMETER_COST * next(iter(own.values())).fit.sandwich.discount
+
+    def rank(name: Name) -> tuple[float, ...]:
+        """Terms are paid for, or a simple model could buy with them what another has of its own."""
+        fit, point = own[name].fit, own[name].fit.sandwich.point
+        return fit.model_is_wrong, -fit.setup.span[1], own[name].follows, cost * len(point.x) - point.value
+
+    leading = min(own, key=rank)
     leader, fits = own[leading], {}
     shared = leader.fit.maximum(stages[leading].problem(leader.follows))
     for name, stage in stages.items():

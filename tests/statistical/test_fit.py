@@ -42,6 +42,14 @@ def test_an_arrested_share_needs_a_clean_background():
     assert holds(aiuq.fit(video, "nonergodic", background="none").parameters["arrested_share"], 0.4)
 
 
+def test_a_drift_that_is_only_chance_does_not_set_arrested_particles_moving():
+    scene = {"size": 256, "frames": 300, "particles": 300, "open_edges": True, "seed": 1016}
+    video = aiuq.simulate("nonergodic", {"sigma2": 1.5, "arrested_share": 0.4}, **scene).video
+    result = aiuq.fit(video, "nonergodic", background="none")
+    assert not result["drift"]["removed"]
+    assert result.parameters["sigma2"].estimate == pytest.approx(1.5, rel=0.03)
+
+
 def test_intervals_cover_the_truth_and_are_not_idle():
     fits = [
         aiuq.fit(aiuq.simulate("bm", {"sigma2": 2}, seed=seed, **LAB).video).parameters["sigma2"] for seed in range(30)

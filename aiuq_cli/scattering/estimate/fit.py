@@ -24,7 +24,6 @@ from aiuq_cli.scattering.likelihood.checks import AGREEMENT, outer_rings
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem, Setup
 from aiuq_cli.scattering.likelihood.sandwich import Sandwich
-from aiuq_cli.scattering.likelihood.term import NoiseTerm
 from aiuq_cli.scattering.likelihood.terms.blur import Blur
 from aiuq_cli.scattering.recording.signal import QRange
 from aiuq_cli.support.decisions import Decision
@@ -46,10 +45,6 @@ class Fit:
     @classmethod
     def of(cls, best: Maximum, decisions: Sequence[Decision]) -> Fit:
         return cls(best.setup, best.sandwich, cautious_estimate(best), tuple(decisions))
-
-    @property
-    def noise_levels(self) -> int:
-        return sum(len(term.levels) for term in self.setup.terms if isinstance(term, NoiseTerm))
 
     @property
     def model_is_wrong(self) -> bool:

@@ -1,9 +1,14 @@
 """Whether what the survey took for the stage's motion is only what a few persistent particles share by chance."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.estimate.climbing import climb
 from aiuq_cli.scattering.likelihood.maximum import Maximum
+from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.recording.vibration import SURE_DRIFT
 from aiuq_cli.support.decisions import Decision
 
 MIN_VIBRATION = 0.01  # of the MSD; less changes no result
@@ -21,6 +26,17 @@ def drift_is_chance(best: Maximum, x: Array) -> Decision | None:
         return None
     question = "Is the drift more than these persistent particles share by chance?"
     return Decision(question, excess, CHANCE_DRIFT, "The net motion is the particles' own, so it was kept.", True)
+
+
+def drift_is_refuted(best: Maximum, at_rest: Callable[[], Problem]) -> Decision | None:
+    """Frames that are not differenced keep what stands still, which a weak drift that is not real would set moving."""
+    stage, discount = best.problem.survey.stage, best.sandwich.discount
+    if best.problem.rings.differenced or not stage.followed_speed or stage.drift_score > SURE_DRIFT:
+        return None
+    still = climb(at_rest(), best.setup, best.values, discount, refit_wavevectors=False)
+    if not still or (gain := (still.sandwich.point.value - best.sandwich.point.value) / discount) <= 0:
+        return None
+    return Decision("Do the frames fit better with no drift?", gain, 0.0, "They do, so none was followed.", False)
 
 
 def vibration_is_chance(best: Maximum, x: Array) -> Decision | None:
