@@ -3,7 +3,7 @@
 That is a linear filter in time, on the signal and the noise alike. So the modes that hold only noise show its kernel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -106,9 +106,13 @@ def propose(best: Maximum) -> Proposal:
 
 
 def propose_unfiltered(best: Maximum) -> Proposal | None:
-    """Lasting noise that no filter explains may be a codec's, which must be known before other terms take it up."""
+    """Lasting noise that no filter explains may be a codec's, which must be known before other terms take it up.
+
+    The term must also pay for its parameters, or sharp images that reach the noise's modes would pass for compressed.
+    """
     unexplained = best.problem.survey.noise.lasts and not best.setup.term(FrameAveraging)
-    return propose_coloured_noise(best) if unexplained else None
+    proposal = propose_coloured_noise(best) if unexplained else None
+    return replace(proposal, gain=0.0) if proposal else None
 
 
 CANDIDATE, UNFILTERED = Candidate(propose), Candidate(propose_unfiltered)
