@@ -388,7 +388,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("studies", nargs="*", help=f"default: all of {', '.join(STUDIES)}")
     parser.add_argument("--seeds", type=int)
-    parser.add_argument("--first-seed", type=int, default=1000, help="lower ones were used in development")
+    parser.add_argument("--first-seed", type=int, default=1000)
     arguments = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         for name in arguments.studies or STUDIES:
