@@ -259,4 +259,5 @@ def test_real_videos_agree_with_tracking(shared, name, pixel, interval, tracked,
     """Tracking used the first 200 frames. Both videos depend on q: one is crowded, and one is compressed."""
     result = aiuq.fit(shared / "videos" / name, pixel_size=pixel, frame_interval=interval, frames="0:200")
     assert result.parameters["D"].estimate == pytest.approx(tracked, rel=tolerance)
+    assert holds(result.parameters["D"], tracked)
     assert "q_dependence" in result.warnings
