@@ -51,7 +51,7 @@ VERSIONS = {
     "transform": 8,
     "rings": 10,
     "fit": 10,
-    "intervals": 9,
+    "intervals": 10,
     "components": 1,
 }
 ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved

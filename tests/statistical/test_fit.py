@@ -261,3 +261,4 @@ def test_real_videos_agree_with_tracking(shared, name, pixel, interval, tracked,
     assert result.parameters["D"].estimate == pytest.approx(tracked, rel=tolerance)
     assert holds(result.parameters["D"], tracked)
     assert "q_dependence" in result.warnings
+    assert "not_gaussian" not in result.warnings

@@ -11,6 +11,7 @@ from aiuq_cli.scattering.estimate.shared_motion import vibration_share
 from aiuq_cli.scattering.likelihood import checks
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.terms.codec import CodecLag
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise
 from aiuq_cli.scattering.recording.survey import Survey
 from aiuq_cli.support.notices import Notice
@@ -129,11 +130,19 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             " follow it with aiuq series, or choose a steady part with --frames.",
         )
     bent = fit.model_is_wrong  # which makes the rings disagree too
+    even = best.even_steps.score > SURPRISE and best.even_steps.size > MIN_MISFIT
+    by_codec = even and best.setup.term(CodecLag)  # which speeds the decay at high q just as straight runs do
     if (patches := problem.survey.places.patchiness).found:
         yield Notice(
             "heterogeneous",
             f"Parts of the frame move from {patches.slowest:.2g} to {patches.fastest:.2g} times as fast as the mean, so"
             " this is an average and the intervals are widened.",
+        )
+    elif by_codec:
+        yield Notice(
+            "q_dependence",
+            "Fine detail changes faster than the model allows, so the intervals are widened; compression does that, and"
+            " so do straight runs, so fit the uncompressed video, or --model swimmers if the particles swim.",
         )
     elif (check := checks.across_rings(sandwich, sandwich.size_step)).score > SURPRISE and not (
         problem.survey.lone or bent
@@ -143,7 +152,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or compression, and try --q-range or another model.",
         )
-    if best.even_steps.score > SURPRISE and best.even_steps.size > MIN_MISFIT:
+    if even and not by_codec:
         yield Notice(
             "not_gaussian",
             "The steps are more alike in length than random ones, so the MSD is too low by about"
