@@ -1,7 +1,6 @@
 """`aiuq ddm`: the classical quantities, as tables and as one HDF5 file. Each ring gets its own A, B and exponential."""
 
 import io
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +22,7 @@ from aiuq_cli.settings.estimation import Method
 from aiuq_cli.settings.schema import Classical, DdmSettings
 from aiuq_cli.settings.video import Scales, Selection
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 type Arrays = dict[str, tuple[Array, str]]  # of the HDF5 file, each with its unit
 
@@ -37,8 +37,7 @@ def _matrix_csv(corner: str, across: Array, down: Array, values: Array) -> bytes
     return text.getvalue()
 
 
-@dataclass(frozen=True)
-class _Rings:
+class _Rings(Frozen):
     """The classical analysis of some modes: of whole rings, or of one sector of them."""
 
     pipeline: Pipeline

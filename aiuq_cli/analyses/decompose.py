@@ -1,7 +1,7 @@
 """`aiuq decompose`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from aiuq_cli.settings.latent import DecomposeSettings, Latent
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Scales, Selection
 from aiuq_cli.support.errors import FitError, InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.machine import available_cores
 
 MAX_DISTINCT = 40  # factors
@@ -50,8 +51,7 @@ def _interval(estimate: float, half: float, unit: str) -> Record:
     return {"estimate": estimate, "lower": estimate - half, "upper": estimate + half, "unit": unit}
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(Frozen):
     observed: Observed
     settings: DecomposeSettings
     reduce: Reduce = principal_components

@@ -5,7 +5,6 @@ ratios. Any other is averaged as it is, and its contrasts are differences.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import NormalDist
 
@@ -23,6 +22,7 @@ from aiuq_cli.settings.base import Confidence
 from aiuq_cli.settings.groups import Conditions, Contrast, GroupSettings
 from aiuq_cli.settings.units import split_quantity
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.support.spelling import nearest
 
@@ -31,8 +31,7 @@ DECADES = 20.0  # doses that span this factor or more are a dilution series, and
 LINE_POINTS = 50
 
 
-@dataclass(frozen=True)
-class _Replicates:
+class _Replicates(Frozen):
     """The independent units of one condition, on the scale on which they are averaged."""
 
     names: list[str]

@@ -1,6 +1,6 @@
 """`aiuq sample`."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import numpy as np

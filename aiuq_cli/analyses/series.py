@@ -1,7 +1,6 @@
 """`aiuq series`: fits against time, and the gel point."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import NormalDist
 
@@ -21,6 +20,7 @@ from aiuq_cli.settings.schema import RECORDED, FitSettings
 from aiuq_cli.settings.units import TIMES_S
 from aiuq_cli.support.errors import FitError, InputError, UsageError
 from aiuq_cli.support.files import absolute
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.video import open_video
 
@@ -30,15 +30,13 @@ UNKNOWN_WIDTH = 10.0  # of log MSD at a lag whose band is open, so that it has n
 KEPT = ("parameters", "msd", "moduli", "warnings", "input")  # of each point's fit
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Frozen):
     time: float
     source: Path | Array
     settings: FitSettings
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Frozen):
     points: Sequence[Point]
     unit: str  # of their times
     given_unit: str = ""  # in which the user wrote them, if that was not seconds

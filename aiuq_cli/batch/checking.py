@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from functools import cache, cached_property
 from pathlib import Path
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -16,13 +16,13 @@ from aiuq_cli.batch.work import Task, drawing_of
 from aiuq_cli.models.formula import is_python
 from aiuq_cli.pipeline.record import now
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 
 CALIBRATION = ("pixel_size", "pixel_height", "frame_interval")
 RECORDING = ("image", "position", "channel", "z")  # other ones of these in one file may have another calibration
 
 
-@dataclass(frozen=True)
-class Enrolled:
+class Enrolled(Frozen):
     asked: set[Slot]
     tasks: list[Task]
     unchanged: int

@@ -8,16 +8,20 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from copy import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, named_files
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.store import LEDGER
 from aiuq_cli.support.errors import InputError
 from aiuq_cli.support.files import relative_path, write_file
+from aiuq_cli.support.frozen import Frozen
 
 ROWS = "rows.jsonl"
 LEDGER_FORMAT = 2
@@ -34,8 +38,7 @@ class Status(StrEnum):
     SKIPPED = "skipped"  # no video, such as a snapshot
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Frozen):
     """How a fit was asked for. The folders' configs are not here, because they are read anew each time."""
 
     config: Record = field(default_factory=dict)  # settings by name, as are `own` and `options`
@@ -45,8 +48,7 @@ class Request:
     sheet_path: str | None = None
 
 
-@dataclass(frozen=True)
-class Sighting:
+class Sighting(Frozen):
     """A video's files when they were last read. While their stamp is the same, so is their content."""
 
     parts: list[str]  # its files in order, from its folder; "" is the video itself, and a folder's frames are left out
@@ -54,8 +56,7 @@ class Sighting:
     content: str
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Frozen):
     """A stored result: where it is, what went into it, and what the summary shows of it."""
 
     folder: str  # from the batch's folder
@@ -70,8 +71,7 @@ class Answer:
     drawing: Record | None = None  # the settings of its page and figures, if it has any
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Frozen):
     """One video and one model."""
 
     video: str
@@ -106,8 +106,7 @@ class Row:
         return replace(self, status=status, message=message, answer=None)
 
 
-@dataclass
-class Ledger:
+class Ledger(Struct):
     out: Path
     rows: dict[Slot, Row] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # of the last run
@@ -134,7 +133,7 @@ class Ledger:
 
 def _sealed(value: object) -> bytes:
     """The line break comes first, so that a line that a kill cut short spoils no other."""
-    text = json.dumps(value, default=vars).encode()
+    text = json.dumps(value, default=asdict).encode()
     return b"\n" + digest_of_bytes(text).encode() + b" " + text
 
 

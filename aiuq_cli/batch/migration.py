@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from datetime import datetime
 from pathlib import Path, PurePath
 

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field, replace
+from copy import replace
 from functools import cache, cached_property
 from pathlib import Path
+
+from msgspec import field
 
 from aiuq_cli.batch.discovery import find_videos, is_excluded, search_root
 from aiuq_cli.batch.ledger import Request
@@ -23,10 +25,10 @@ from aiuq_cli.settings.schema import RECORDED, FitSettings
 from aiuq_cli.settings.video import VideoSettings
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.files import absolute
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(Frozen):
     """The settings of one model, which many videos may share."""
 
     settings: FitSettings
@@ -43,8 +45,7 @@ class Fit:
         return cls(settings, record, settings_label(record), named_files(record))
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Frozen):
     video: Path
     name: str  # its path from the folder that all the videos share
     fits: tuple[Fit, ...]  # one for each model
@@ -89,8 +90,7 @@ def values_of(entries: Entries) -> Record:
     return _with_absolute_paths({name: entry.value for name, entry in entries.items() if name in PER_VIDEO_KEYS})
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Frozen):
     config: Entries
     options: Entries
     exclude: Sequence[str]

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from aiuq_cli.settings.keys import ANALYSIS_KEYS
 from aiuq_cli.settings.many import BatchSettings
 from aiuq_cli.support.errors import AiuqError, InputError
 from aiuq_cli.support.files import absolute
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.machine import available_cores, available_memory
 
 DEFAULT_OUT = "batch.aiuq"
@@ -33,8 +34,7 @@ BYTES_PER_JOB = 1e9  # enough for a video of any usual size
 type Tell = Callable[[Row, float], None]  # hears of each row as it ends, and of the share of the work that is done
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Frozen):
     result: Record  # as summary.json holds it
     rows: list[Row]  # that this run asked for
     news: list[Row]  # of any run, that differ from when a batch last ended

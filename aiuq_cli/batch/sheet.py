@@ -1,7 +1,6 @@
 """The sample sheet: a CSV table with a row for each video. All its columns pass through to the summary."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from aiuq_cli.batch.headings import Column, column_of, with_unit
@@ -9,21 +8,20 @@ from aiuq_cli.pipeline.store import input_name
 from aiuq_cli.settings.config import Entries, Entry, names_a_file, without_python
 from aiuq_cli.support.errors import InputError
 from aiuq_cli.support.files import absolute
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.tables.reading import BLANKS, Row, Table, column_key, read_table
 
 VIDEO_COLUMNS = ("video", "file", "filename", "path", "input", "movie")
 LISTS = ("roi", "q_range")  # whose commas are no decimal marks
 
 
-@dataclass(frozen=True)
-class SheetRow:
+class SheetRow(Frozen):
     video: Path
     entries: Entries  # with `time`, if the sheet has it
     columns: dict[str, str]
 
 
-@dataclass(frozen=True)
-class SampleSheet:
+class SampleSheet(Frozen):
     path: Path
     rows: list[SheetRow]
     settings: dict[str, str]  # by the heading of the column that holds each

@@ -1,7 +1,7 @@
 """The points of a series: the windows of one video, or videos with times from an option or a sample sheet."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Annotated
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from dataclasses import dataclass, replace
+from copy import replace
 from pathlib import Path
 
 from aiuq_cli.batch.answers import answer_of, content_of, files_of, parts_of, settled_stamp
@@ -11,12 +11,12 @@ from aiuq_cli.pipeline.identity import Stamp, named_files, stamp_of
 from aiuq_cli.pipeline.record import Record, now
 from aiuq_cli.settings.schema import RECORDED, Figures, FitSettings, Output
 from aiuq_cli.support.errors import AiuqError
+from aiuq_cli.support.frozen import Frozen
 
 STILL_GROWING = "It is still being written."
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Frozen):
     video: Path
     fits: list[tuple[Row, FitSettings]]
     surely_a_video: bool  # it is in the sheet or was fitted before, so too few frames are a failure

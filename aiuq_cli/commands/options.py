@@ -4,7 +4,6 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_origin, get_type_hints
@@ -25,7 +24,6 @@ type Record = dict[str, Any]
 VideoPath = Annotated[Path, typer.Argument(metavar="VIDEO", help="A video file, a folder of frames, or a quoted glob.")]
 
 
-@dataclass(frozen=True)
 class Call[Schema: Settings](Request[Schema]):
     """A request from the command line, which is answered there."""
 

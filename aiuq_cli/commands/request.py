@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from copy import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import field
 
 from aiuq_cli.analyses.registry import analyse
 from aiuq_cli.settings.base import Settings
@@ -13,14 +15,14 @@ from aiuq_cli.settings.folders import entries_for
 from aiuq_cli.settings.keys import ANALYSIS_KEYS
 from aiuq_cli.settings.schema import Output
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 
 if TYPE_CHECKING:
     from aiuq_cli.results.result import Result
 
 
-@dataclass(frozen=True)
-class Request[Schema: Settings]:
+class Request[Schema: Settings](Frozen):
     """An input is a path, or data in memory."""
 
     schema: type[Schema]

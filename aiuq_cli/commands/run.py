@@ -2,7 +2,7 @@ import importlib
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Annotated, Any
 

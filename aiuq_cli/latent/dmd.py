@@ -5,17 +5,16 @@ ahead has the covariance Σᵢ Aⁱ Σ Aⁱᵀ over i < h, where Σ is that of t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.latent.lines import Line, find_lines
 from aiuq_cli.latent.reduction import Components, Strips
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Dmd:
+class Dmd(Frozen):
     """Modes stand in order: oscillations first, then the largest first, and a pair's upper half before its lower."""
 
     eigenvalues: Array

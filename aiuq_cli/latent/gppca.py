@@ -5,7 +5,6 @@ its own. The loadings maximise Σ aᵀ G a, with G = Yᵀ (I − η (R + η I)�
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -15,14 +14,14 @@ from scipy.optimize import minimize
 from aiuq_cli.latent.reduction import KEPT, Components, Strips
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.kalman import Kalman
+from aiuq_cli.support.frozen import Frozen
 
 NUGGETS = (1e-9, 1e3)
 MAX_ROUNDS = 30
 SWEEPS = 5
 
 
-@dataclass(frozen=True)
-class Gppca:
+class Gppca(Frozen):
     loadings: Array  # (component, factor)
     ranges: Array
     nuggets: Array
@@ -30,8 +29,7 @@ class Gppca:
     deviance: float  # −2 log L, less a constant
 
 
-@dataclass(frozen=True)
-class Factoring:
+class Factoring(Frozen):
     components: Components
     times: Array
     order: int  # of the kernel

@@ -5,7 +5,6 @@ turns it into images, and no matrix of series by series is ever formed.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.linalg import eigh
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
 from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.support.frozen import Frozen
 
 MAX_RANK = 200
 KEPT = 256  # components, where there are more than the Gram matrix of the times can hold cheaply
@@ -23,8 +23,7 @@ STRIP_VALUES = 1_000_000
 DIRECT_WORK = 2e9  # up to this many operations, a plain SVD gives full precision
 
 
-@dataclass(frozen=True)
-class Strips:
+class Strips(Frozen):
     values: Array
     threads: int = 1
 
@@ -48,8 +47,7 @@ class Strips:
         return wholes
 
 
-@dataclass(frozen=True)
-class Components:
+class Components(Frozen):
     scores: Array  # (time, component): the rows in an orthonormal basis, the largest component first
     energy: float  # the sum of the squares of all the values
     series: int

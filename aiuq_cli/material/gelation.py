@@ -1,7 +1,6 @@
 """The gel point of a series of measurements, in the two ways of Gu's talk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -10,6 +9,7 @@ from scipy.optimize import least_squares, minimize
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import t_critical
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 MIN_POINTS = 8
 MIN_SIDE = 3  # curves before the gel point, and after it
@@ -18,8 +18,7 @@ MASTER_KNOTS = 5
 type Curve = tuple[Array, Array, Array]  # log lag, log MSD, and its standard error
 
 
-@dataclass(frozen=True)
-class GelPoint:
+class GelPoint(Frozen):
     time: float
     half_width: float
     details: dict[str, object]

@@ -1,6 +1,6 @@
 """Any model of the MSD, along two axes."""
 
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 import numpy as np

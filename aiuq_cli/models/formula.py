@@ -6,12 +6,12 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.lazy import OnFirstUse
 from aiuq_cli.support.spelling import nearest
 
@@ -55,8 +55,7 @@ PYTHON_FUNCTION = re.compile(r"(.+\.py):(\w+)")
 type Term = Callable[[Mapping[str, Any]], Any]
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(Frozen):
     names: tuple[str, ...]  # that it needs
     evaluate: Term
 

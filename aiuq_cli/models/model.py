@@ -6,9 +6,9 @@ f(q, t) = exp(−q² MSD(t) / 4). Formulas take complex arguments, because they 
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.lazy import OnFirstUse
 
 if TYPE_CHECKING:
@@ -41,8 +41,7 @@ SHARE = Kind(0, 0, (0.0, 1.0), logarithmic=False)
 ANGLE = Kind(0, 0, (-math.pi, math.pi), logarithmic=False, factor=180 / math.pi, unit="deg")
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(Frozen):
     """`guesses` are tried as starts. Those that hold a length are relative to each other."""
 
     name: str
@@ -60,8 +59,7 @@ class Parameter:
         return above + below + self.kind.unit
 
 
-@dataclass(frozen=True)
-class Derived:
+class Derived(Frozen):
     """An increasing function of one parameter, of the frame interval and of the number of dimensions."""
 
     name: str
@@ -70,8 +68,7 @@ class Derived:
     keeps_unit: bool
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Frozen):
     name: str
     summary: str
     parameters: tuple[Parameter, ...]
@@ -124,8 +121,7 @@ class Model:
         return self.formula(lag, **values)
 
 
-@dataclass(frozen=True)
-class Axes:
+class Axes(Frozen):
     """One model along two perpendicular axes: f = exp(−Σ qᵢ² MSDᵢ / 2), where MSDᵢ is one-dimensional."""
 
     base: Model

@@ -1,6 +1,6 @@
 """The microscope, as far as it decides how motion through the focus shows in the images."""
 
-from dataclasses import dataclass
+from aiuq_cli.support.frozen import Frozen
 
 CONTRASTS = ("widefield", "confocal", "brightfield", "phase")
 SAMPLES = ("auto", "bulk", "planar")
@@ -8,8 +8,7 @@ APERTURE_LIMITS = (0.01, 1.7)  # no objective on sale has more
 WAVELENGTH_LIMITS_UM = (0.2, 2.0)  # from the ultraviolet to the near infrared
 
 
-@dataclass(frozen=True)
-class Optics:
+class Optics(Frozen):
     """None stands for unknown."""
 
     aperture: float | None = None  # the objective's numerical aperture

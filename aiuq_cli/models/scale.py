@@ -1,15 +1,13 @@
 """From pixels and frames to micrometres and seconds, where the calibration is known."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Frozen):
     """A fit works in the pixels that it is given, which may be binned. Results are never in those."""
 
     pixel_um: float | None = None  # of a binned pixel

@@ -6,13 +6,13 @@ the posterior's mean and covariance.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.convergence import effective_size, r_hat
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 MAX_R_HAT = 1.01
 SHRINK = 0.35  # of the second move
@@ -23,8 +23,7 @@ MAX_KEPT = 2_000  # draws of each chain; a longer one is thinned
 type Density = Callable[[Array], Array]  # (chain, parameter) to (chain, 1 + k): the log density, and k values to carry
 
 
-@dataclass(frozen=True)
-class Chains:
+class Chains(Frozen):
     draws: Array  # (chain, draw, parameter)
     carried: Array  # (chain, draw, 1 + k)
     r_hat: Array  # of each parameter

@@ -1,17 +1,17 @@
 """Arrays that carry their derivatives along, which is forward-mode differentiation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.complex_step import STEP
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Dual:
+class Dual(Frozen):
     """A value with up to two axes, and its derivative by each named variable. They broadcast against each other."""
 
     value: Any

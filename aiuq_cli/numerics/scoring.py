@@ -4,20 +4,20 @@ x may have a leading axis of independent problems, which are then solved togethe
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 
 MAX_STEP = 1.5  # parameters are scaled so that a change of 1 is large
 LEAST_DAMPING = 0.1  # keeps parameters that the data do not constrain from wandering
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Frozen):
     """A log-likelihood at x, with its gradient and Fisher information."""
 
     x: Array
@@ -26,8 +26,7 @@ class Point:
     information: Array
 
 
-@dataclass(frozen=True)
-class Optimum:
+class Optimum(Frozen):
     point: Point
     ahead: Array  # x after the step that was too small to be worth a check
     converged: bool
@@ -69,7 +68,7 @@ def _better(point: Point, trial: Point, accepted: Array) -> Point:
     """The trial for the problems that accept it."""
     if accepted.all() or not accepted.any():
         return trial if accepted.all() else point
-    pairs = zip(vars(trial).values(), vars(point).values(), strict=True)
+    pairs = zip(astuple(trial), astuple(point), strict=True)
     return Point(*(np.where(accepted, new.T, old.T).T for new, old in pairs))
 
 

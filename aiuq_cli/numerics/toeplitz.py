@@ -12,13 +12,13 @@ directions ċ is shaped (direction, block, lag).
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.prediction import first_column, levinson
 from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.support.frozen import Frozen
 
 THREADED_VALUES = 100_000  # in the Grams; with fewer, threads only wait for the interpreter's lock
 
@@ -36,8 +36,7 @@ def fold(gram: Array) -> Array:
     return sums
 
 
-@dataclass(frozen=True)
-class FoldedSeries:
+class FoldedSeries(Frozen):
     """Stands for K where the series are too long for an n × n matrix: K x is found from them by FFT."""
 
     blocks: Sequence[Array]  # each shaped (series, n)

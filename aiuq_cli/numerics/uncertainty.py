@@ -1,12 +1,12 @@
 """What every method gives to the report: bounds on smooth functions of its parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 
 CURVES = 2000  # draws from which a band is made
 
@@ -50,8 +50,7 @@ def variances(rows: Array, covariance: Array) -> Array:
     return np.maximum(np.einsum("va,va->v", rows @ covariance, rows), 0)
 
 
-@dataclass(frozen=True)
-class GaussianUncertainty:
+class GaussianUncertainty(Frozen):
     """Standard errors around an estimate, or around the envelope of it and some alternatives."""
 
     theta: Array
@@ -68,8 +67,7 @@ class GaussianUncertainty:
         return Bounds(values[0], values.min(axis=0) - half, values.max(axis=0) + half)
 
 
-@dataclass(frozen=True)
-class SampledUncertainty:
+class SampledUncertainty(Frozen):
     draws: Array  # (draw, parameter)
     level: float
 

@@ -9,13 +9,13 @@ import json
 import math
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from aiuq_cli.pipeline.identity import digest_of_stream
 from aiuq_cli.settings.schema import CachePlace, Caching
 from aiuq_cli.support.files import replacing, sweep
+from aiuq_cli.support.frozen import Frozen
 
 SEAL_BYTES = 16
 OVERSHOOT = 0.01  # of the limit, which each process may add between two prunings
@@ -23,8 +23,7 @@ _written: dict[Path, float] = {}  # bytes, by this process since it pruned that 
 _ENTRY = r"([a-z]+)-[0-9a-f]{32}\.(?:h5|json)"  # nothing else in the folder is ever touched
 
 
-@dataclass(frozen=True)
-class CacheEntry:
+class CacheEntry(Frozen):
     path: Path
     stage: str
     bytes: int
@@ -41,8 +40,7 @@ def _is_sealed(file: BinaryIO) -> bool:
     return length > 0 and digest_of_stream(file, length) == file.read()
 
 
-@dataclass(frozen=True)
-class Cache:
+class Cache(Frozen):
     folder: Path | None
     limit_bytes: float
 

@@ -1,6 +1,6 @@
 """A table, a model and the settings, joined into the problems that `regression` solves."""
 
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from aiuq_cli.regression.sensitivity import design
 from aiuq_cli.regression.study import Response, Study, spread_over
 from aiuq_cli.settings.inference import CalibrateSettings
 from aiuq_cli.support.errors import FitError, InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 
 GRID = 200  # points of a prediction along one input
 SHOWN_ROWS = 2000
@@ -24,8 +25,7 @@ L2_POINTS = 1024
 MAX_DENSE_ROWS = 3000
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Frozen):
     """The model at each set of rows that the run needs."""
 
     forward: Forward

@@ -1,10 +1,12 @@
 """The fit stage of each method, and what it hands to the intervals."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field, replace
+from copy import replace
 from typing import Any
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import asdict
 
 from aiuq_cli.models.anisotropic import anisotropic
 from aiuq_cli.models.catalogue import MODELS
@@ -33,6 +35,7 @@ from aiuq_cli.settings.estimation import Dynamics
 from aiuq_cli.settings.schema import FitSettings
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 
 
@@ -62,8 +65,7 @@ def _model_key(settings: Dynamics, model: Model, scale: Scale) -> object:
     return settings.record(Dynamics) | {"particles": None}, model.names, shape, scale if source else None
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Frozen):
     """What a method found."""
 
     uncertainty: Uncertainty
@@ -72,8 +74,7 @@ class Outcome:
     parameters: Record = field(default_factory=dict)  # beside the model's
 
 
-@dataclass(frozen=True)
-class Fitted:
+class Fitted(Frozen):
     fit: Fit
     follows: Following
     decisions: tuple[Decision, ...] = ()  # why less is followed than the survey found

@@ -4,7 +4,7 @@ import contextlib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from pathlib import Path, PurePosixPath
 
 from aiuq_cli.pipeline.store import load_result
@@ -15,6 +15,7 @@ from aiuq_cli.settings.estimation import MODEL_NAMES
 from aiuq_cli.settings.groups import GroupSettings
 from aiuq_cli.settings.units import parse_number
 from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.support.spelling import nearest
 from aiuq_cli.tables.reading import BLANKS, Row, Table, column_key, is_named, is_number, read_table
@@ -24,8 +25,7 @@ USUAL_LEVEL = 0.95  # of a row's interval, if its result is not there to say
 NAMED_ROWS = 3
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(Frozen):
     video: str
     condition: str
     replicate: str
@@ -37,8 +37,7 @@ class Measurement:
         return self.result.level if self.result else USUAL_LEVEL
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(Frozen):
     by: str  # as the table spells them
     of: str
     model: str

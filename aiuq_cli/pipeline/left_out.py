@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from aiuq_cli.scattering.space.aggregates import OUTSHINES
 from aiuq_cli.scattering.space.cleaning import Reason
 from aiuq_cli.scattering.space.overlays import MIN_PIXELS
 from aiuq_cli.support.decisions import Decision
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.video import Video
 
@@ -25,8 +25,7 @@ VOIDS = {
 MANY_SPIKES = 0.5  # a frame; any camera has fewer now and then, and nobody need act on those
 
 
-@dataclass(frozen=True)
-class LeftOut:
+class LeftOut(Frozen):
     video: Video
     loaded: Loaded
     repairs: Repairs

@@ -1,7 +1,6 @@
 """The load stage: find the frames and pixels that show the sample, and hand them on in blocks."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -14,6 +13,7 @@ from aiuq_cli.scattering.modes.spectrum import Block
 from aiuq_cli.scattering.space.cleaning import Cleaning, Footage, is_blank, plan_cleaning
 from aiuq_cli.scattering.space.tears import row_signatures, sampled_rows, torn_frames
 from aiuq_cli.support.errors import InputError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.video.video import MIN_FRAMES, MIN_SIDE, Video
 
 PREVIEW_FRAMES = 32
@@ -24,8 +24,7 @@ THUMBNAIL_SIDE = 320
 type Listener = Callable[[int, list[Array]], None]  # takes a block's first row and its clean frames, from any thread
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Frozen):
     """The pixels stay in the video, which is their best store."""
 
     start: int  # among the chosen frames, once blank ends are trimmed
@@ -38,8 +37,7 @@ class Loaded:
         return range(self.start, self.stop)
 
 
-@dataclass(frozen=True)
-class Repairs:
+class Repairs(Frozen):
     """What only a pass through every frame can find. Frames count from the first that is loaded."""
 
     replaced: Array  # the number of pixels in each frame

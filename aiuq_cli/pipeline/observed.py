@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from aiuq_cli.scattering.modes.spectrum import Block
 from aiuq_cli.settings.latent import DecomposeSettings
 from aiuq_cli.settings.units import TIMES_S, unit_factor
 from aiuq_cli.support.errors import InputError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.machine import available_memory
 from aiuq_cli.tables.reading import Row, is_number, read_table, split_unit, usual_width
 from aiuq_cli.video.formats import reading
@@ -26,8 +27,7 @@ MIN_ROWS = 4
 HELD_BYTES = 1e9  # of pixels; more go to a temporary file
 
 
-@dataclass(frozen=True)
-class Observed:
+class Observed(Frozen):
     values: Array  # (time, series); NaN is a missing value
     times: Array
     unit: str

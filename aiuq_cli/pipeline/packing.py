@@ -1,11 +1,10 @@
-"""A stage's value, a tree of frozen dataclasses, tuples, arrays and numbers, as one HDF5 file of the cache.
+"""A stage's value, a tree of `Frozen` objects, tuples, arrays and numbers, as one HDF5 file of the cache.
 
 Each HDF5 object takes about 0.2 ms to make, and a fit has hundreds of small parts. So the tree is one JSON text, its
 small arrays lie end to end in one dataset, and only a large array has a dataset of its own. Nothing is unpickled,
 because a cache may be shared.
 """
 
-import dataclasses
 import io
 import json
 import math
@@ -18,8 +17,10 @@ from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
+from msgspec.structs import asdict
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 
 LARGE_BYTES = 2**18  # past this, copying an array costs more than a dataset does
 
@@ -35,8 +36,8 @@ def _family(kind: type) -> dict[str, type]:
 
 def _packed(value: Any, small: io.BytesIO, large: list[Array]) -> Any:
     """JSON data for `value`, whose arrays are added to `small` or `large`."""
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: _packed(getattr(value, field.name), small, large) for field in dataclasses.fields(value)}
+    if isinstance(value, Frozen):
+        fields = {name: _packed(item, small, large) for name, item in asdict(value).items()}
         return {"class": type(value).__name__, "fields": fields}
     if isinstance(value, tuple | list):
         return [_packed(item, small, large) for item in value]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from copy import replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from aiuq_cli.scattering.space.patch_modes import PatchTransforms
 from aiuq_cli.scattering.space.patches import MIN_SIDE, Patch, signal_below
 from aiuq_cli.settings.schema import FitSettings
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 
 GLANCE_FRAMES = 11
@@ -42,11 +43,10 @@ OPEN = 4.0  # the half-width of a logarithm past which its bounds are left open
 LAGS = 2.0 ** np.arange(6)  # among which the MSD is compared where it is best known
 
 
-@dataclass(frozen=True)
-class PatchUncertainty(GaussianUncertainty):
+class PatchUncertainty(GaussianUncertainty, kw_only=True):
     """Standard errors, with the bounds left open where they say nothing."""
 
-    model: Model = field(kw_only=True)
+    model: Model
 
     def parameters(self, rows: Array, wanted: slice) -> Bounds:
         (estimate, lower, upper), (least, most) = super().parameters(rows, wanted), self.model.bounds[:, wanted]
@@ -57,8 +57,7 @@ class PatchUncertainty(GaussianUncertainty):
         return Bounds(np.where(lost, np.nan, estimate), lower, upper)
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(Frozen):
     """What a patch gives."""
 
     model: Model

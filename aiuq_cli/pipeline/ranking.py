@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,12 +9,12 @@ from aiuq_cli.pipeline.estimation import DefaultFit, Fitted
 from aiuq_cli.scattering.estimate.fit import Fit, Sketch, effective_particles, fit_like, sketch
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 PARAMETER_COST = 4.0  # of the discounted log-likelihood: about what BIC charges
 
 
-@dataclass(frozen=True)
-class CommonFits[Name]:
+class CommonFits[Name](Frozen):
     fits: dict[Name, Fit]  # without the models that failed
     follows: Following
     discount: float  # by which the likelihood overstates the data, since modes are not independent

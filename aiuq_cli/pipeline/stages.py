@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError, InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.machine import available_cores
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.formats import reading
@@ -60,8 +61,7 @@ LARGE_BYTES = 300e6  # of transforms; less is not worth waiting for the cache's 
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
 
-@dataclass(frozen=True)
-class Stage[Value]:
+class Stage[Value](Frozen):
     pipeline: Pipeline
     name: str
     key: str | None  # None if it must not be cached
@@ -89,8 +89,7 @@ class Stage[Value]:
         return self.pipeline.fits.setdefault(key, stage) if key and name == "fit" else stage
 
 
-@dataclass(frozen=True)
-class Reduction:
+class Reduction(Frozen):
     rings: Rings
     survey: Survey
 
@@ -99,8 +98,7 @@ class Reduction:
         return self.rings.nbytes
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Frozen):
     """How the rings are made."""
 
     corrected: bool = True  # False takes the frames as the published and classical methods do

@@ -1,7 +1,6 @@
 """Estimates and intervals in the user's units."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.uncertainty import Bounds, Uncertainty
 from aiuq_cli.results.curves import Curve, Msd
 from aiuq_cli.results.estimate import Band, Estimate
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 
 EVERY_LAG = 100  # the MSD is given at every lag up to this, and then at lags that grow by 5 %
@@ -30,8 +30,7 @@ def local_exponent(log_msd: Callable[[Array, Array], Array], theta: Array, lags:
     return (log_msd(theta, lags * np.exp(0.01)) - log_msd(theta, lags * np.exp(-0.01))) / 0.02
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Frozen):
     model: Model
     uncertainty: Uncertainty
     scale: Scale

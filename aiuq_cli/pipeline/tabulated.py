@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.regression.forward import Forward, Ode
 from aiuq_cli.settings.inference import CalibrateSettings
 from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.support.spelling import nearest
 from aiuq_cli.tables.reading import Row, Table, is_named, read_table, split_unit, usual_width
@@ -103,8 +103,7 @@ class Sheet:
         return split_unit(name if place is None else self.table.header[place])[1] * (place is not None)
 
 
-@dataclass(frozen=True)
-class Tabulated:
+class Tabulated(Frozen):
     columns: dict[str, Array]  # that the model or the discrepancy needs
     inputs: list[str]  # along which to plot, and on which the discrepancy depends
     observed: Array  # (output, row), with NaN for blanks

@@ -1,6 +1,5 @@
 """Intervals on anything that the model gives: by linearisation around an estimate, or from posterior draws."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from aiuq_cli.regression.imperfect import Imperfect, ImperfectPosterior
 from aiuq_cli.regression.polynomial import at_draws
 from aiuq_cli.regression.posterior import Posterior
 from aiuq_cli.regression.study import Estimate, Response, Study, in_batches, spread_over
+from aiuq_cli.support.frozen import Frozen
 
 DRAWS = 4000
 DISCREPANCIES = 100  # of those draws, for each of which the discrepancy is solved afresh
@@ -28,8 +28,7 @@ class Target(NamedTuple):
     output: Array
 
 
-@dataclass(frozen=True)
-class Linearised:
+class Linearised(Frozen):
     study: Study
     estimate: Estimate
     level: float
@@ -65,8 +64,7 @@ class Linearised:
         return found | {"observation": self._bounds(values, rows, noise)}
 
 
-@dataclass(frozen=True)
-class Sampled:
+class Sampled(Frozen):
     study: Study
     posterior: Posterior
     level: float

@@ -9,7 +9,6 @@ the variance 1 / c. So with M = I + c N,
 and one ordinary Gaussian process serves both.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,12 +17,12 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.kalman import Kalman
 from aiuq_cli.numerics.kernels import DenseProcess, Process, matern, range_gradient
+from aiuq_cli.support.frozen import Frozen
 
 KALMAN_FROM = 250  # rows, with one input
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Frozen):
     """The rows' inputs, relative errors and sources, and the kind of process."""
 
     points: Array  # (row, input)

@@ -1,13 +1,12 @@
 """A Gaussian-process stand-in for a slow model. Its outputs share one correlation, and each has its own trend."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.optimize import minimize
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.kernels import DenseProcess, matern
+from aiuq_cli.support.frozen import Frozen
 
 JITTER = 1e-10
 RANGES = (0.05, 50.0)  # in widths of the box
@@ -18,8 +17,7 @@ def _trend(points: Array) -> Array:
     return np.c_[np.ones(len(points)), points - 0.5]
 
 
-@dataclass(frozen=True)
-class Emulator:
+class Emulator(Frozen):
     points: Array  # (run, parameter), in the unit cube
     ranges: Array
     coefficients: Array  # (term of the trend, output)

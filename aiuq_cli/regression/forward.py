@@ -2,15 +2,16 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.models.formula import Expression
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.regression.tape import Recorded, Tape
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 
 TOLERANCE = 1e-7  # of the integration, relative
 MAX_ODE_STEPS = 5000  # between two times
@@ -28,15 +29,14 @@ class _Solution(NamedTuple):
         return same and bool(np.isin(times, self.times).all())
 
 
-@dataclass(frozen=True)
-class Ode:
+class Ode(Frozen):
     """The system d(state)/d(time) = rate, with a formula for each state's rate and for its initial value."""
 
     time: str  # the column
     origin: float  # when the initial values hold
     rates: Mapping[str, Expression]
     initial: Mapping[str, Expression]
-    _latest: list[_Solution] = field(default_factory=list, compare=False)  # outputs and quantities share one solution
+    _latest: list[_Solution] = field(default_factory=list)  # outputs and quantities share one solution
 
     def _integrate(self, values: Mapping[str, Any], times: Array, count: int) -> Array:
         """Solve by LSODA, for states shaped (state, set, time), with NaN for a set on which the solver fails.
@@ -90,8 +90,7 @@ class Ode:
         return dict(zip(self.rates, solution.states[..., solution.times.searchsorted(times)], strict=True))
 
 
-@dataclass(frozen=True)
-class Forward:
+class Forward(Frozen):
     """The user's model: formulas, formulas of an ODE's states, or a Python function."""
 
     names: Sequence[str]  # of the parameters

@@ -6,7 +6,6 @@ covariance σ² Σ(x) of `Discrepancy`. With S the generalised least-squares sum
     log L = −½ log |Σ| − (n / 2) log S,    or restricted:    −½ log |Σ| − ½ log |XᵀΣ⁻¹X| − ((n − rank X) / 2) log S.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.regression.discrepancy import Discrepancy, Layout
 from aiuq_cli.regression.posterior import log_likelihood
 from aiuq_cli.regression.study import Curvature
+from aiuq_cli.support.frozen import Frozen
 
 NUGGETS = (1e-9, 1e4)
 BIAS_VARIANCES = (1e-4, 1e4)  # over the discrepancy's
@@ -48,8 +48,7 @@ class Spread(NamedTuple):
     log_variances: Array  # (direction, coefficient): the same for the logarithm of β's variance
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(Frozen):
     """The box in which the hyperparameters are sought. Equal bounds hold what the user has fixed."""
 
     layout: Layout

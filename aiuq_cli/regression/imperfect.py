@@ -1,7 +1,7 @@
 """Calibration of an imperfect model: GaSP and S-GaSP, and the two-step estimators L2 and LS."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -13,14 +13,14 @@ from aiuq_cli.regression.hyperparameters import Search, regress, trend_basis
 from aiuq_cli.regression.posterior import Posterior, Prior, Sampler, noise_draws
 from aiuq_cli.regression.study import Curvature, Estimate, Response, Study
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 MAX_ROUNDS = 12
 MIN_DOF = 2  # with fewer, the t distribution has no mean
 PRIOR_POWER = 0.2  # of Gu's jointly robust prior
 
 
-@dataclass(frozen=True)
-class Imperfect:
+class Imperfect(Frozen):
     """A fit of the model together with its discrepancy."""
 
     estimate: Estimate
@@ -91,7 +91,6 @@ def fit_in_two_steps(study: Study, search: Search, theta: Array, grid: tuple[Arr
     return Imperfect(Estimate(theta, curvature, len(values) - curvature.rank, noise), discrepancy, variance, means)
 
 
-@dataclass(frozen=True)
 class ImperfectPosterior(Posterior):
     xs: Array  # (chain, draw, hyperparameter), as `Discrepancy` takes them
 

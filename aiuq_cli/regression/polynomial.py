@@ -6,13 +6,13 @@ Whoever uses the polynomial checks its error, and goes back to the model if that
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.surrogate import monomials
 from aiuq_cli.regression.study import Response, in_batches, spread_over
+from aiuq_cli.support.frozen import Frozen
 
 RUNS = 512  # of the model, for one polynomial
 MAX_DEGREE = 6
@@ -26,8 +26,7 @@ def _whitening(points: Array) -> Array:
     return axes.T / spreads.clip(1e-12) / sizes[:, None] * np.sqrt(len(points))
 
 
-@dataclass(frozen=True)
-class Polynomial:
+class Polynomial(Frozen):
     """Maps points shaped (set, parameter) to values shaped (set, value)."""
 
     centre: Array

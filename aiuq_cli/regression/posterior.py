@@ -5,7 +5,6 @@ the parameters, which gives the posterior of a Gibbs update and mixes faster.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from aiuq_cli.numerics.dram import Chains, Density
 from aiuq_cli.regression.polynomial import RUNS, Polynomial, check_points
 from aiuq_cli.regression.study import Estimate, Response, Study
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 DEFAULT_WIDTH = 20.0  # standard errors: the prior of a parameter that has no prior and no two bounds
 DESIGN_WIDTH = 2.0  # a polynomial is fitted on points this many times as widely spread as the posterior
@@ -22,8 +22,7 @@ DENSITY_TOLERANCE = 0.05  # of its log density at the worst draw; at 4 standard 
 type Sampler = Callable[[Density, Array, Array, Sequence[str]], Chains]
 
 
-@dataclass(frozen=True)
-class Prior:
+class Prior(Frozen):
     """Independent normal or log-normal densities within the bounds.
 
     A parameter that cannot be negative is sampled as a logarithm, which straightens the ridges of products.
@@ -78,8 +77,7 @@ class Prior:
         return np.where(self.lower >= 0, np.log(np.abs(theta) + 1e-300), theta), covariance
 
 
-@dataclass(frozen=True)
-class Posterior:
+class Posterior(Frozen):
     chains: Chains
     thetas: Array  # (chain, draw, parameter)
     noises: Array  # (chain, draw, output)

@@ -1,13 +1,13 @@
 """A model, its data and what is known of its parameters, and the least-squares fit that every method starts from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 UNRESOLVED = 3e-6  # a combination of parameters with less than this share of the sensitivity has no effect
 SETTLED = 1e-3  # standard errors from the least-squares minimum
@@ -50,8 +50,7 @@ def _last_step(residuals: Array, jacobian: Array, rounding: float) -> Array | No
     return step if ((jacobian @ step) ** 2).sum() < unseen else None
 
 
-@dataclass(frozen=True)
-class Study:
+class Study(Frozen):
     """A regression problem: observed = response(θ) + noise, with the observations of all outputs in one vector."""
 
     names: tuple[str, ...]
@@ -117,8 +116,7 @@ class Study:
         return found.x
 
 
-@dataclass(frozen=True)
-class Curvature:
+class Curvature(Frozen):
     """The covariance (JᵀJ)⁻¹ for a Jacobian J in units of the noise, and the directions in which JᵀJ is singular."""
 
     inverse: Array  # within the directions that the data resolve
@@ -145,8 +143,7 @@ class Curvature:
         return np.linalg.norm(rows @ self.blind.T, axis=1) <= 1e-3 * np.linalg.norm(rows / self.sizes, axis=1)
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(Frozen):
     theta: Array
     curvature: Curvature  # with the noise in it; any means of sources follow the parameters
     dof: int  # of the residuals

@@ -1,7 +1,7 @@
 """The base of every result type: a frozen object whose annotated fields are the keys of its JSON.
 
 A part keeps the JSON data that it was read from, so keys that its type does not name survive, and Python sees the
-very numbers that are stored. Dataclasses would do as well, but making a few dozen slows the start of every command.
+very numbers that are stored.
 """
 
 import copy
@@ -13,8 +13,10 @@ from types import NoneType, UnionType
 from typing import Any, ClassVar, Self, dataclass_transform, get_args, get_origin, get_type_hints
 
 import numpy as np
+from msgspec.structs import asdict
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 
 type Record = dict[str, Any]  # JSON data
 
@@ -88,13 +90,13 @@ def _typed(kind: Any, value: Any) -> Any:
         return {name: _typed(arguments[1], item) for name, item in dict(value).items()}
     if issubclass(kind, Part):
         return kind.of(value)
-    if issubclass(kind, tuple) or dataclasses.is_dataclass(kind):
+    if issubclass(kind, tuple) or issubclass(kind, Frozen):
         return kind(**{name: _typed(hint, value[name]) for name, hint in _fields(kind).items() if name in value})
     return kind(value)
 
 
 def plain(value: Any) -> Any:
-    """JSON data, with null for whatever is not finite. A named tuple or a dataclass becomes an object."""
+    """JSON data, with null for whatever is not finite. A named tuple or a `Frozen` becomes an object."""
     if isinstance(value, float):
         return float(f"{value:.{DIGITS}g}") if math.isfinite(value) else None
     if isinstance(value, Part):
@@ -105,4 +107,4 @@ def plain(value: Any) -> Any:
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return plain(value._asdict()) if hasattr(value, "_asdict") else [plain(item) for item in value]
-    return plain(vars(value)) if dataclasses.is_dataclass(value) else value
+    return plain(asdict(value)) if isinstance(value, Frozen) else value

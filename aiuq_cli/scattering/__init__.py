@@ -1,1 +1,1 @@
-"""From frames to estimates. Arrays go in and frozen dataclasses come out; nothing here reads or prints."""
+"""From frames to estimates. Arrays go in and frozen objects come out; nothing here reads or prints."""

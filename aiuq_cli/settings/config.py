@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.fields import listed, plain_key
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.files import absolute
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.spelling import nearest
 
 if TYPE_CHECKING:
@@ -25,8 +25,7 @@ MAX_DEPTH = 6
 PATH_KEYS = frozenset({"input", "mask", "regions", "out", "cache_dir", "sheet", "log_file", "predict"})
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Frozen):
     value: Any
     place: str  # where the user wrote it
     config: Path | None = None  # the YAML file that holds it
@@ -123,8 +122,7 @@ def without_python(entries: Entries) -> Entries:
     return entries
 
 
-@dataclass(frozen=True)
-class Recorded:
+class Recorded(Frozen):
     """How a stored result was made."""
 
     entries: Entries

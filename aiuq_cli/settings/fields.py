@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 

@@ -1,6 +1,6 @@
 """The settings of each command that reads a video, and those of its output and cache."""
 
-from dataclasses import replace
+from copy import replace
 from typing import Annotated, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator

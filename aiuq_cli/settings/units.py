@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+from aiuq_cli.support.frozen import Frozen
 
 ZERO_CELSIUS_K = 273.15
 ROOM_KELVINS = (250, 380)  # as degrees Celsius, these are far more often a slip than a hot stage
@@ -81,8 +82,7 @@ def split_quantity(text: str) -> tuple[float, str]:
     return parse_number(found[1]) / divisor, found[3].strip()
 
 
-@dataclass(frozen=True)
-class Dimension:
+class Dimension(Frozen):
     """A kind of quantity. `convert` gives a value in `unit`, or None for a unit of another kind."""
 
     unit: str

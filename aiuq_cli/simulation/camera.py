@@ -1,7 +1,6 @@
 """What a camera records of a scene, frame by frame."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ from aiuq_cli.simulation.motion import Paths, make_paths
 from aiuq_cli.simulation.processing import stored
 from aiuq_cli.simulation.schedule import scheduled
 from aiuq_cli.simulation.truth import Truth, truth_of
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.machine import available_cores
 
 if TYPE_CHECKING:
@@ -48,8 +48,7 @@ def draw_spots(image: Array, where: Array, sizes: Array, peaks: Array) -> None:
         image[top : top + STRIP] += profiles(rows, where.imag[near], sizes[near]).T @ across[near]
 
 
-@dataclass(frozen=True)
-class Simulation:
+class Simulation(Frozen):
     scene: Scene
     truth: Truth
     paths: Paths

@@ -6,7 +6,6 @@ as Re(h h_c*) in phase contrast. Lengths are in pixels.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft, special
@@ -14,6 +13,7 @@ from scipy import fft, special
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 
 WATER_INDEX = 1.33
 MARGIN = 16  # pixels around the frame, from which light out of focus reaches it
@@ -45,8 +45,7 @@ def transfer_function(scene: Scene, heights: Array, q: Array) -> Array:
     return (image * r) @ special.j0(np.outer(r, q)) * (q < 4 * pupil)
 
 
-@dataclass(frozen=True)
-class Lens:
+class Lens(Frozen):
     """The transfer function as a short sum of products Σ by_height(z) × by_mode(q)."""
 
     heights: Array

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from aiuq_cli.settings.scene import Scene
 from aiuq_cli.simulation.schedule import frame_starts
 from aiuq_cli.simulation.truth import Truth
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 
 MAX_POSITIONS = 100_000_000
 MARGIN = 0.25  # of the frame, on each side of an open field of view
@@ -20,8 +20,7 @@ MAX_UNEVEN_INSTANTS = 6400  # their covariance takes 330 MB
 ROUNDING = 1e-6  # added to the correlation of steps, which is singular for straight paths
 
 
-@dataclass(frozen=True)
-class Paths:
+class Paths(Frozen):
     """Shaped (frame, instant within the exposure, particle)."""
 
     positions: Array  # not wrapped

@@ -1,7 +1,5 @@
 """The model of a scene, with its values in pixels and frames."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.models.anisotropic import anisotropic
@@ -10,13 +8,13 @@ from aiuq_cli.models.model import Model
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.settings.scene import Scene
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.spelling import nearest
 
 FLOW = ("velocity_x", "velocity_y")
 
 
-@dataclass(frozen=True)
-class Truth:
+class Truth(Frozen):
     model: Model
     stated: dict[str, float]  # in um and s, with the derived quantities
     values: dict[str, float]

@@ -1,10 +1,9 @@
 """The choices that an analysis makes by itself, kept so that a result can say what was done and why."""
 
-from dataclasses import dataclass
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Frozen):
     """A test and what came of it. The evidence and the threshold are on one scale, as a rule standard errors."""
 
     question: str  # such as "Does the camera average frames?"

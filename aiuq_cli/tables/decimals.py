@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from aiuq_cli.support.frozen import Frozen
 
 _SIGN = "[-+−]?"
 _EITHER = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}([.,])\d{{3}}")
@@ -18,8 +19,7 @@ def _sure_mark(cell: str) -> str | None:
     return found[1] if (found := _DECIMAL.fullmatch(cell)) else None
 
 
-@dataclass(frozen=True)
-class DecimalMarks:
+class DecimalMarks(Frozen):
     by_column: dict[int, set[str]]
     in_file: set[str]
     separator: str

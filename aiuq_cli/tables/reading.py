@@ -7,13 +7,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from aiuq_cli.settings.units import parse_number
 from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.spelling import nearest
 from aiuq_cli.tables.decimals import DecimalMarks
 
@@ -34,8 +35,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Frozen):
     path: Path
     separator: str
     header: list[str]

@@ -1,9 +1,9 @@
 """The scale of a video: the user's options first, then what the file says if it is believable."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
 
 from aiuq_cli.models.optics import APERTURE_LIMITS, WAVELENGTH_LIMITS_UM, Optics
 from aiuq_cli.models.scale import Scale
@@ -11,6 +11,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.units import INTERVAL
 from aiuq_cli.settings.video import Scales
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 from aiuq_cli.video.stack import Doubt, Metadata
 from aiuq_cli.video.timing import TOLERANCE, Timing, frame_times
@@ -24,8 +25,7 @@ FASTEST_S = 1e-3  # the interval by which acquisition software means "as fast as
 GIVEN = "given"
 
 
-@dataclass(frozen=True)
-class Calibration:
+class Calibration(Frozen):
     """Of the frames as they are analysed: in the order of time, after binning and any step between frames."""
 
     pixel_width_um: float | None
@@ -62,8 +62,7 @@ class Calibration:
         return min(1.0, self.exposure_s / self.interval_s) if self.interval_s else None
 
 
-@dataclass
-class _Findings:
+class _Findings(Struct):
     """What is learnt on the way, beside the values."""
 
     doubts: list[Doubt]

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import replace
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Any
 

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +14,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.settings.units import unit_factor
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 
 MAX_FRAME_PIXELS = 8192**2
 MAX_PLANES = 20_000_000  # over all axes
@@ -35,8 +35,7 @@ class Doubt(NamedTuple):
     harmless: bool = False  # then only `info` shows it, and a fit gives no warning
 
 
-@dataclass(frozen=True)
-class Metadata:
+class Metadata(Frozen):
     """As the file states it, however absurd. Arrays have one entry for each plane asked about."""
 
     source: str = ""
@@ -51,11 +50,10 @@ class Metadata:
     tick: float | None = None  # to which `ticks` are rounded
     aspect: float | None = None  # a pixel's height over its width, where its size is not stated
     doubts: tuple[Doubt, ...] = ()
-    optics: Optics = Optics()  # noqa: RUF009 (it is frozen)
+    optics: Optics = Optics()
 
 
-@dataclass(frozen=True)
-class Stack:
+class Stack(Frozen):
     """A plane is shaped (y, x), or (y, x, colour), and is addressed by its flat index over `axes`."""
 
     format: str

@@ -8,11 +8,10 @@ Stamps are believed, but for what no camera can have done. In turn:
 4. The few other steps are gaps. If they are many, the recording is uneven.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.video.stack import Doubt
 
 TOLERANCE = 0.2  # a step this far from the interval changes a Brownian step's variance by as much, and is a gap
@@ -28,8 +27,7 @@ CROWDED = 0.6  # of a usual step; a stamp between two others that are one step a
 REMOTE = 5  # usual steps beyond all other stamps
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Frozen):
     """Times are in the unit of the stamps. Step t leads from frame t to frame t + 1, once they are in order."""
 
     order: Array  # the stored places of the frames, from the earliest

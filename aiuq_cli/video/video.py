@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from copy import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from aiuq_cli.numerics.binning import binned
 from aiuq_cli.settings.fields import FrameRange, Rectangle
 from aiuq_cli.settings.video import Selection, VideoSettings
 from aiuq_cli.support.errors import InputError, UsageError
+from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.video.calibration import Calibration, calibrate
 from aiuq_cli.video.formats import open_stack, reading
 from aiuq_cli.video.stack import UNLABELLED, Metadata, Stack, check_size, describe_axes
@@ -26,8 +27,7 @@ COLOURS = ("red", "green", "blue")
 OPTIONS = {"C": ("channel", "channels"), "Z": ("z", "focal planes"), "P": ("position", "positions")}
 
 
-@dataclass(frozen=True)
-class Video:
+class Video(Frozen):
     path: Path
     stack: Stack
     settings: VideoSettings

@@ -4,7 +4,6 @@ import errno
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
 
@@ -16,6 +15,7 @@ import xxhash
 
 import aiuq_cli as aiuq
 from aiuq_cli.pipeline.cache import Cache
+from aiuq_cli.support.frozen import Frozen
 
 from conftest import COMMAND
 
@@ -133,18 +133,15 @@ def test_colleagues_can_read_the_entries(video_file, private_cache):
     assert {Path(entry).stat().st_mode for entry in private_cache.iterdir()} == {video_file.stat().st_mode}
 
 
-@dataclass(frozen=True)
-class Leaf:
+class Leaf(Frozen):
     values: np.ndarray
 
 
-@dataclass(frozen=True)
 class NamedLeaf(Leaf):
     name: str
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(Frozen):
     leaves: tuple[Leaf, ...]
     spare: Leaf | None
     signal: Signals

@@ -1,6 +1,6 @@
 """The likelihood of uneven frames, against dense algebra on all of them at once."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import pytest

@@ -1,6 +1,6 @@
 """Classical DDM: the structure function D(q, t) = A(q) (1 − f(q, t)) + B, and least squares ring by ring."""
 
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 
@@ -16,14 +16,14 @@ from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors, rough_decay
 from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.scattering.recording.survey import Survey
+from aiuq_cli.support.frozen import Frozen
 
 CHUNK_VALUES = 64_000  # modes × times in one transform, so that it stays in the processor's cache
 FITTED_LAGS = 60
 PRECISION = 1e-3  # of D(q, t), as a share of its largest value; it sets the units in which a ring's fit converges
 
 
-@dataclass(frozen=True)
-class Structure:
+class Structure(Frozen):
     q: Array
     modes: Array
     lags: Array
@@ -31,8 +31,7 @@ class Structure:
     power: Array  # the mean of |mode|², with any static image
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Frozen):
     """Some rings' modes over time, corrected for the lamp's flicker and for a steady drift."""
 
     spectrum: Spectrum
@@ -127,8 +126,7 @@ def fitted_lags(lags: Array) -> Array:
     return np.unique(np.searchsorted(lags, wanted).clip(max=len(lags) - 1))
 
 
-@dataclass(frozen=True)
-class RingFits:
+class RingFits(Frozen):
     theta: Array  # (ring, parameter)
     amplitude: Array
     noise: Array

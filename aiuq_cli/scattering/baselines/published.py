@@ -3,7 +3,7 @@
 It takes plain Fourier modes of the frames as they are, fixes A = |2 × power − B|, and needs a particle count.
 """
 
-from dataclasses import dataclass, replace
+from copy import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -20,14 +20,14 @@ from aiuq_cli.scattering.likelihood.terms.noise import WhiteNoise
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 from aiuq_cli.scattering.recording.signal import QRange, Span
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 SEGMENT = 512  # a longer video is taken in segments, as in the default method
 SCOUTS = 40  # rings that find the start for all the others
 TOLERANCE = 2e-5  # for each mode: the last step is then under a tenth of a standard error for 250 particles
 
 
-@dataclass(frozen=True)
-class PublishedFit:
+class PublishedFit(Frozen):
     span: Span
     theta: Array
     refits: Array  # with q moved down and up by one ring

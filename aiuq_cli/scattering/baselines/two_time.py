@@ -7,12 +7,11 @@ Its mean along a diagonal is the ISF, and its variance along a diagonal is χ(τ
 χ is taken as the covariance between two halves of the modes, so that the noise of a finite sample of them drops out.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.baselines.classical import RingFits, Series, Structure
+from aiuq_cli.support.frozen import Frozen
 
 MAX_TIMES = 400  # along a side of the map; a longer video is sampled
 LAGS = 40
@@ -23,8 +22,7 @@ FAINT = 0.05  # the least power that a frame is taken to have, as a share of the
 CLEAR = 2.0  # A over B in a ring that is fit for the map
 
 
-@dataclass(frozen=True)
-class TwoTime:
+class TwoTime(Frozen):
     """Times are in frames."""
 
     q: float

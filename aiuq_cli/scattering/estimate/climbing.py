@@ -1,7 +1,7 @@
 """One climb of the likelihood, from a start to the maximum and its sandwich."""
 
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 from numpy.linalg import LinAlgError

@@ -1,6 +1,6 @@
 """Which model the data prefer. All models are fitted to the same rings, with the same model of the noise."""
 
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -9,10 +9,10 @@ from aiuq_cli.numerics.scoring import maximise
 from aiuq_cli.scattering.estimate.fit import Fit
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.rings import Rings
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Frozen):
     deviance: float  # −2 log L, which overstates the data by the discount
     complexity: float  # tr(H⁻¹V) over the model's parameters, which stands for their number on that scale
     prediction_error: float  # on held-out frames, over that of predicting no change

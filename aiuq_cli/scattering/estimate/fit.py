@@ -1,7 +1,7 @@
 """The optimisation stage: choose the rings and the terms, and maximise the likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from typing import NamedTuple
 
 from numpy.linalg import LinAlgError
@@ -28,13 +28,13 @@ from aiuq_cli.scattering.likelihood.terms.blur import Blur
 from aiuq_cli.scattering.recording.signal import QRange
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 RIVAL_TOLERANCE = 0.01  # of the discounted log-likelihood, which is plenty for a ranking
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(Frozen):
     """A maximum without its data, as the cache keeps it."""
 
     setup: Setup

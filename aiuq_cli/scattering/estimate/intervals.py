@@ -4,7 +4,6 @@ All are likelihood-ratio intervals on the scale of the sandwich. Where the likel
 have a closed form, in which an unknown exposure ranges from none to its limit. Elsewhere it is profiled.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.sandwich import covariance_of_sum
 from aiuq_cli.scattering.likelihood.terms.blur import BLUR
+from aiuq_cli.support.frozen import Frozen
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
 UNPROFILED = 1.0  # the same for a rough interval
@@ -37,8 +37,7 @@ class _Distances(NamedTuple):
     ends: list[tuple[Array, bool]]  # the parameters where a profile ended, and whether its bound is open
 
 
-@dataclass(frozen=True)
-class SandwichUncertainty:
+class SandwichUncertainty(Frozen):
     problem: Problem
     fit: Fit
     level: float

@@ -5,7 +5,6 @@ log-likelihood is divided by its own discount, so that it counts for what it kno
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -22,10 +21,10 @@ from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.sandwich import RIDGE, Sandwich, covariance_of_sum
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(Frozen):
     problem: Problem
     fit: Fit  # of this video alone
     rows: Array  # its parameters are rows @ θ + offsets
@@ -36,8 +35,7 @@ class Member:
         return self.fit.setup.likelihood(self.problem)
 
 
-@dataclass(frozen=True)
-class JointFit:
+class JointFit(Frozen):
     uncertainty: GaussianUncertainty
     spread: Array  # the covariance of θ between videos, beyond chance
     score: float  # of the test that the videos agree, in one-sided standard normal units

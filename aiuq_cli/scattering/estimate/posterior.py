@@ -5,7 +5,7 @@ curvature is that of the sandwich (Chandler and Bate, 2007). Each ring's amplitu
 """
 
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 from numpy.linalg import LinAlgError

@@ -1,6 +1,6 @@
 """What some models need once their terms are chosen: an order for their axes, or a smoothness for their curve."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """The loop that builds a fit: test for a term, add it if the test asks for it, and climb again."""
 
-from dataclasses import replace
+from copy import replace
 from typing import NamedTuple
 
 import numpy as np

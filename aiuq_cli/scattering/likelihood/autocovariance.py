@@ -4,7 +4,6 @@ The real part of a mode has the autocovariance (A f(q, t) + B [t = 0]) / 4 befor
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.dual import Dual, through
 from aiuq_cli.scattering.likelihood.term import Context, Step, Term, Variables
 from aiuq_cli.scattering.likelihood.wavevectors import gamma_rule
+from aiuq_cli.support.frozen import Frozen
 
 NOISE, AMPLITUDE = "ring.B", "ring.log A"  # the variables that each ring has of its own
 
 
-@dataclass(frozen=True)
-class Autocovariance:
+class Autocovariance(Frozen):
     """Each is shaped (ring, lag)."""
 
     motion: Dual  # f as recorded, of the sample's moving part alone

@@ -1,7 +1,6 @@
 """Tests of a fit against what it assumes: one law at every q, at every lag, and throughout the video."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,14 +8,14 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score
 from aiuq_cli.scattering.likelihood.sandwich import Departure, Sandwich, covariance_of_sum
 from aiuq_cli.scattering.likelihood.shape import SHAPE_PROBES, SPREAD_PROBE
+from aiuq_cli.support.frozen import Frozen
 
 AGREEMENT = 3.0  # the score past which a test rejects the fit: about one sound video in 700
 BANDS = 4
 PERIODS = 4
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Frozen):
     score: float  # in one-sided standard normal units
     size: float  # the root mean square of the departure; for the MSD, as a share of it
 

@@ -1,13 +1,13 @@
 """The vector x that the likelihood is maximised over, by name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.models.model import Model
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.likelihood.term import NoiseTerm, Term, Unknown
+from aiuq_cli.support.frozen import Frozen
 
 
 def key(term: Term | type[Term], unknown: str) -> str:
@@ -15,8 +15,7 @@ def key(term: Term | type[Term], unknown: str) -> str:
     return f"{term.name}.{unknown}"
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Frozen):
     """x is the model's parameters, those of each term, the noise's levels, and log A of each ring."""
 
     names: tuple[str, ...]

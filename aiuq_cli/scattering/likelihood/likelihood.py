@@ -1,7 +1,6 @@
 """The one likelihood: a sum over rings and time segments of Gaussian blocks, Toeplitz for even frames."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,12 +20,12 @@ from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Context, NoiseTerm, Term
 from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
+from aiuq_cli.support.frozen import Frozen
 
 BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
 MAX_BY_TIME = 200  # past this length, a lone segment's scores are found by the batch, in n² steps and not n³
 
 
-@dataclass(frozen=True)
 class RingPoint(Point):
     """A point with each ring's share of it, along the likelihood's `coordinates`."""
 
@@ -34,8 +33,7 @@ class RingPoint(Point):
     jacobian: Array  # (ring, coordinate, entry of x)
 
 
-@dataclass(frozen=True)
-class Likelihood:
+class Likelihood(Frozen):
     rings: Rings
     model: Model
     wavevectors: Wavevectors

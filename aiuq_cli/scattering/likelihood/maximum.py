@@ -1,6 +1,5 @@
 """A maximum of the likelihood, and what can be read from it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +11,12 @@ from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.problem import Problem, Setup
 from aiuq_cli.scattering.likelihood.sandwich import Sandwich
 from aiuq_cli.scattering.likelihood.term import Reading, Term
+from aiuq_cli.support.frozen import Frozen
 
 REARRANGED = 0.3  # 1 − f of a typical ring over half the video; below it, f is a straight line within the noise
 
 
-@dataclass(frozen=True)
-class Maximum:
+class Maximum(Frozen):
     problem: Problem
     setup: Setup
     sandwich: Sandwich

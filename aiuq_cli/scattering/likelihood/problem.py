@@ -1,8 +1,10 @@
 """What is to be fitted, and on which rings."""
 
-from dataclasses import dataclass, field, replace
+from copy import replace
+from functools import cached_property
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.models.model import Model
 from aiuq_cli.models.optics import Optics
@@ -14,10 +16,10 @@ from aiuq_cli.scattering.likelihood.term import Term
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 from aiuq_cli.scattering.recording.signal import Span
 from aiuq_cli.scattering.recording.survey import Survey
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Frozen):
     rings: Rings
     survey: Survey
     model: Model
@@ -26,7 +28,11 @@ class Problem:
     optics: Optics = field(default_factory=Optics)
     lossy: bool = False  # the file is known to be compressed with loss
     threads: int = 1
-    _slices: dict[Span, Rings] = field(default_factory=dict, init=False)  # which keep their folded Grams
+
+    @cached_property
+    def _slices(self) -> dict[Span, Rings]:
+        """They keep their folded Grams."""
+        return {}
 
     def rings_in(self, span: Span) -> Rings:
         if span not in self._slices:
@@ -34,8 +40,7 @@ class Problem:
         return self._slices[span]
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Frozen):
     """What turns a problem into one likelihood. See Likelihood for the fields."""
 
     span: Span

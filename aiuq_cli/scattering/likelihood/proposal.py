@@ -1,15 +1,14 @@
 """How a term asks to be fitted. Each costs precision, so it is added only on evidence."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.term import Term
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Frozen):
     """The outcome of a test. With no terms in it, the fit stays as it is."""
 
     question: str
@@ -23,8 +22,7 @@ class Proposal:
     mimics_misfit: bool = False  # then a term must fit better than a bend in the MSD does
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Frozen):
     """A physical effect, as the fit's loop meets it."""
 
     propose: Callable[[Maximum], Proposal | None]  # None if the question does not arise

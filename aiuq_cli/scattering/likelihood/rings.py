@@ -1,6 +1,6 @@
 """The data of the likelihood: for each ring, the Gram matrices of its series."""
 
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +9,10 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.likelihood.segments import DECIMATION, Bundle, Segments, bundles
 from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.modes.geometry import Geometry
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class StageResidue:
+class StageResidue(Frozen):
     """What the stage's motion leaves in series that follow it at a velocity v."""
 
     coupling: Array | None  # each ring's mean of cos(q·v) if the series are differences of even frames, else None
@@ -29,8 +29,7 @@ class StageResidue:
         return self.overlap.take(lags, mode="clip") if self.lags is None else np.interp(lags, self.lags, self.overlap)
 
 
-@dataclass(frozen=True)
-class Rings:
+class Rings(Frozen):
     geometry: Geometry
     stage: StageResidue
     series: Array  # twice the number of modes, times the weight that the Grams have too

@@ -5,7 +5,6 @@ what is known. The frames' innovations nearly are independent. With u the score 
 covariance of an estimate is H⁻¹ V H⁻¹, where V = Σ u uᵀ. The same scores test the fit against departures.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +14,7 @@ from aiuq_cli.numerics.tails import chi_square_score
 from aiuq_cli.scattering.likelihood.autocovariance import AMPLITUDE
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood, RingPoint
 from aiuq_cli.scattering.likelihood.shape import SHAPE_PROBES
+from aiuq_cli.support.frozen import Frozen
 
 RIDGE = 1e-6  # keeps H invertible when the data say nothing about a parameter
 
@@ -25,8 +25,7 @@ def covariance_of_sum(by_batch: Array) -> Array:
     return centred.T @ centred * len(centred) / (len(centred) - 1)
 
 
-@dataclass(frozen=True)
-class Departure:
+class Departure(Frozen):
     """One-step estimates of terms that the fit leaves out."""
 
     influence: Array  # (batch, term)
@@ -56,8 +55,7 @@ class Departure:
         return chi_square_score(self.chi_square, self.influence.shape[1])
 
 
-@dataclass(frozen=True)
-class Sandwich:
+class Sandwich(Frozen):
     point: RingPoint
     scores: Array  # (batch, ring, coordinate)
     free: Array  # bool: the entries of x that were estimated

@@ -10,13 +10,13 @@ A series no longer than one segment gets its exact likelihood.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.toeplitz import FoldedSeries, fold
+from aiuq_cli.support.frozen import Frozen
 
 DECIMATION = 8
 SEGMENT = 64  # longer ones cost more, and gain no measurable precision
@@ -27,8 +27,7 @@ PADDING = 1000  # rings × lags that take as long as the calls for one more kind
 LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
 
 
-@dataclass(frozen=True)
-class Segments:
+class Segments(Frozen):
     """Segments of one length at one resolution."""
 
     level: int  # how many times the series was decimated
@@ -50,8 +49,7 @@ class Segments:
         return FoldedSeries([self.values[start:stop, :end] for start, stop in self.spans])
 
 
-@dataclass(frozen=True)
-class Bundle:
+class Bundle(Frozen):
     """Kinds of segment whose lengths are alike, as the blocks of one `ToeplitzGaussian`, kind by kind and ring by ring.
 
     Short segments cost little but the calls, and this saves most of those.

@@ -1,7 +1,5 @@
 """Changes to the shape of the MSD. They are never fitted: their scores test the model, and keep other tests honest."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.dual import Dual
@@ -12,7 +10,6 @@ from aiuq_cli.scattering.likelihood.term import Context, Step, Term, Unknown, Va
 LAGS = (1, 3, 9, 27)
 
 
-@dataclass(frozen=True)
 class MsdShape(Term):
     """The MSD times 1 + Σ ε_k h_k(t), to first order in ε, where h_k is a hat in log t around each of LAGS.
 

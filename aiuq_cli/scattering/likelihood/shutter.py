@@ -1,20 +1,19 @@
 """The average of f over the exposure, by quadrature."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.cubic import cubic_weights
+from aiuq_cli.support.frozen import Frozen
 
 NEAR, ORDER = 3, 6  # below this lag, each side of the offset has this many nodes
 EVERY_LAG = 48  # up to here, f is never interpolated
 LAG_SPACING = 0.04  # of the later ones at which it is evaluated, as a share of the lag
 
 
-@dataclass(frozen=True)
-class Shutter:
+class Shutter(Frozen):
     """Quadrature over the time between two exposures, which is the lag plus a triangular offset.
 
     The first lags need many nodes because the MSD has a cusp at zero. Two are enough for the rest, and

@@ -7,9 +7,10 @@ times in frames. A curve is a `Dual` shaped (ring, time), so a term states only 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import ClassVar
+
+from msgspec import Struct
 
 from aiuq_cli.models.model import Model
 from aiuq_cli.models.scale import Scale
@@ -18,6 +19,7 @@ from aiuq_cli.numerics.dual import Dual
 from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
+from aiuq_cli.support.frozen import Frozen
 
 type Variables = Mapping[str, Dual]  # a term's own parameters, by name
 
@@ -34,8 +36,7 @@ class Step(IntEnum):
     CAMERA = auto()  # the autocovariance of the series, signal and noise together
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(Frozen):
     """A parameter of a term, scaled so that a change of 1 is large."""
 
     name: str
@@ -46,8 +47,7 @@ class Unknown:
     prior_weight: float = 1.0  # multiplies that prior, to match a likelihood that overstates the data
 
 
-@dataclass
-class Context:
+class Context(Struct):
     """What a term may read. Each curve is set once the step that makes it is done."""
 
     rings: Rings
@@ -61,8 +61,7 @@ class Context:
     isf: Dual | None = None  # at whole lags
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Frozen):
     """A term's fitted values, with what is needed to state them in the user's units."""
 
     values: Mapping[str, float]
@@ -71,8 +70,7 @@ class Reading:
     scale: Scale
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(Frozen):
     """A fit holds at most one term of each name."""
 
     name: ClassVar[str]
@@ -99,7 +97,6 @@ class Term:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
 class NoiseTerm(Term):
     """The noise of ring j is B = Σ basis[j, k] level_k. A fit has exactly one such term."""
 

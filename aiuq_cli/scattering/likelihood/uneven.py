@@ -10,7 +10,7 @@ Each block has the exact covariance of its own times, so the scores are unbiased
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from aiuq_cli.numerics.cubic import cubic_weights
 from aiuq_cli.numerics.dense import DenseGaussian
 from aiuq_cli.scattering.likelihood.segments import MAX_GRAM
 from aiuq_cli.scattering.modes.power import turns
+from aiuq_cli.support.frozen import Frozen
 
 THINNING = 4
 SHORTENING = 4  # a dense block costs n³, so its segment is this many times shorter than a Toeplitz one
@@ -51,8 +52,7 @@ def _interpolation(lags: Array, wanted: Array) -> tuple[Array, Array]:
     return np.where(wanted > 0, places + 1, np.arange(4)[:, None]), np.where(wanted > 0, weights, np.eye(4, 1))
 
 
-@dataclass(frozen=True)
-class UnevenSegments:
+class UnevenSegments(Frozen):
     """Blocks of one length and sign. A value is a frame, or its difference from the block's frame before it."""
 
     sign: int

@@ -1,7 +1,6 @@
 """The wavevectors that a ring and the window mix, and the mean of f(q, t) over them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from aiuq_cli.models.model import Model, Values
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.geometry import Geometry
+from aiuq_cli.support.frozen import Frozen
 
 
 def gamma_rule(dispersion: Any) -> list[tuple[Any, Any]]:
@@ -17,8 +17,7 @@ def gamma_rule(dispersion: Any) -> list[tuple[Any, Any]]:
     return [(1 + dispersion + side * offset, (1 - side * tilt) / 2) for side in (-1, 1)]
 
 
-@dataclass(frozen=True)
-class Wavevectors:
+class Wavevectors(Frozen):
     """The distribution of q² behind each ring's signal, which is taken to be a gamma distribution."""
 
     q2: Array

@@ -1,13 +1,13 @@
 """What a few whole frames show of the camera and of the particles. `power` is shaped (column, row) of the transform."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.binning import binned
+from aiuq_cli.support.frozen import Frozen
 
 SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
 RIM = 0.3  # of the window's height
@@ -17,8 +17,7 @@ BRIGHT = 0.2  # of a pixel's largest value
 INTERLACED = 2.0  # see Appearance
 
 
-@dataclass(frozen=True)
-class Appearance:
+class Appearance(Frozen):
     noise: float  # the power of a mode near the Nyquist frequency
     saturated: float  # the share of pixels at the camera's limit
     interlacing: float  # the power that alternates between rows, over what noise and a colour mosaic explain

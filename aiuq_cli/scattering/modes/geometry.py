@@ -1,15 +1,16 @@
 """Where the modes of each ring lie in the plane of q, in radians per pixel width."""
 
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
+from msgspec.structs import asdict
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
+from aiuq_cli.support.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(Frozen):
     """A row for each ring, or for each sector where rings are cut by direction."""
 
     ring: Array  # the ring that each row is, or is a sector of
@@ -41,4 +42,4 @@ class Geometry:
         return self.direction_variance + (2 * self.spread - self.radial_spread) / self.q2
 
     def __getitem__(self, rows: slice) -> Geometry:
-        return replace(self, **{name: value[rows] for name, value in vars(self).items() if name != "spread"})
+        return replace(self, **{name: value[rows] for name, value in asdict(self).items() if name != "spread"})

@@ -3,11 +3,12 @@
 Wavevectors are in radians per pixel width. Only one of each conjugate pair of modes is listed.
 """
 
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.support.frozen import Frozen
 
 TAPER = 0.3  # the share of each axis that the Tukey window tapers
 MIN_TAPER = 12.0  # pixels on each side; a particle crosses a narrower slope so abruptly that it leaks into high q
@@ -19,8 +20,7 @@ SECTORS = 6  # of a ring, where direction matters
 RELATIVE_RING_WIDTH = 0.08  # wider rings cost less, and this width costs no measurable precision
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(Frozen):
     """Modes, ring by ring. Ring j holds modes `starts[j]` to `starts[j + 1]`."""
 
     qx: Array

@@ -2,7 +2,6 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import batched
 from typing import NamedTuple
 
@@ -31,6 +30,7 @@ from aiuq_cli.scattering.modes.roundness import smear_limit
 from aiuq_cli.scattering.modes.stripes import Stripes, lines_near_axes, striped_axes
 from aiuq_cli.scattering.modes.transform import FrameTransform
 from aiuq_cli.support.errors import InputError
+from aiuq_cli.support.frozen import Frozen
 
 MAX_VALUES = 60_000_000  # modes × frames that are kept, at 8 bytes each; past this, large rings are thinned
 MIN_RINGS = 10
@@ -42,8 +42,7 @@ CORE_SHARE = 0.95  # of the moving variance
 type Block = tuple[int, Callable[[], Iterable[Array]]]  # its first frame's index, and a call that decodes it
 
 
-@dataclass(frozen=True)
-class Framing:
+class Framing(Frozen):
     """How frames are prepared and which modes are kept."""
 
     windowed: bool = True  # False gives the published method's plain transform and rings
@@ -52,8 +51,7 @@ class Framing:
     max_values: int = MAX_VALUES
 
 
-@dataclass(frozen=True)
-class Spectrum:
+class Spectrum(Frozen):
     modes: Array  # complex64 (frame, mode), orthonormal
     noise_modes: Array  # the same for a few modes of high q, which show the noise alone
     grid: Grid

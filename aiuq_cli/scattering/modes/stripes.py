@@ -4,13 +4,13 @@ Noise adds to a line of pixels. Bands multiply it, and so also bring the static 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import FIRST_RING
 from aiuq_cli.scattering.modes.power import power_of, reciprocal
+from aiuq_cli.support.frozen import Frozen
 
 STRIPED = 1.5  # the usual power on an axis of q over that beside it, past which rows or columns have their own noise
 BANDED = 4.0  # the same for one mode, which chance takes to about 2.5
@@ -52,8 +52,7 @@ def _rise(frame: Array, image: Array, axis: int) -> Array:
     return np.median(change, axis, keepdims=True)
 
 
-@dataclass(frozen=True)
-class Stripes:
+class Stripes(Frozen):
     """Along one axis of a frame. A line whose level rises by Δ has its contrast multiplied by 1 + gain × Δ / level."""
 
     axis: int

@@ -4,7 +4,7 @@ One band of q is turned back into small images g(x, t). Products of those, summe
 autocovariance and velocity. A few short runs of frames are enough, and their scatter gives the errors.
 """
 
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.scattering.recording.signal import Signal
 from aiuq_cli.scattering.recording.stage import StagePath
+from aiuq_cli.support.frozen import Frozen
 
 CELLS = 12  # along each axis
 CELL_SIZES = [2, 3, *(size << power for power in range(12) for size in (4, 5, 6))]  # whose transforms are quick
@@ -29,8 +30,7 @@ PERSISTENT = 2.2  # 2^α; diffusion gives under 2, because the band holds a rang
 MAX_TRAVEL = 2 / CELLS  # of the frame, by a drift that is followed through a run
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(Frozen):
     """Whitened modes shaped (run, frame, mode), without the static image and as seen from the moving sample."""
 
     modes: Array
@@ -72,8 +72,7 @@ class Band:
         return signal / signal.sum()
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(Frozen):
     """Each is shaped (run, row, column). With C the autocovariance and k the band's lag, noise cancels in all."""
 
     kept: Array  # C(k)

@@ -4,7 +4,6 @@ The modes are shaped (frame, mode), as a rule with their mean taken off. Step t 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 from aiuq_cli.scattering.modes.appearance import Appearance
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import turns
+from aiuq_cli.support.frozen import Frozen
 
 DRIFT_BATCHES = 16
 MAX_ROUNDS = 8
@@ -31,8 +31,7 @@ class Velocity(NamedTuple):
         return float(np.hypot(*(self.estimate / self.error)))
 
 
-@dataclass(frozen=True)
-class Phases:
+class Phases(Frozen):
     modes: Array
     steps: Array  # those that are usable
     weights: Array  # of the modes

@@ -5,13 +5,14 @@ other half of the video, have the same one.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
+from aiuq_cli.support.frozen import Frozen
 
 MIN_COHERENCE = 4.0  # the score that shows a flow; neighbouring pairs share cells, so chance reaches about 3
 SURE_COHERENCE = 5.5  # among particles that keep their course, chance reaches about 4.5
@@ -26,8 +27,7 @@ HIDDEN_SHEAR = (1.2, 5.0)
 SHEAR_STEPS = 4  # frames of a run over which the decay along the flow is compared with that across it
 
 
-@dataclass(frozen=True)
-class FlowField:
+class FlowField(Frozen):
     velocity: Array  # (row, column), beyond the mean
     weight: Array  # each cell's share of the signal
     extent: tuple[float, float]  # see Cells

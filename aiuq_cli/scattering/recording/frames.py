@@ -1,7 +1,5 @@
 """Frames that cannot be used: blank ones, repeats and jumps. Step t leads from frame t to frame t + 1."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -10,6 +8,7 @@ from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import power_of, reciprocal
 from aiuq_cli.scattering.recording.step_sizes import double_steps, require_true_stamps, step_sizes
 from aiuq_cli.support.errors import FitError, UsageError
+from aiuq_cli.support.frozen import Frozen
 
 OUTLIER_SCORE = 5.0  # robust standard deviations: less than one false alarm in a million steps
 NEIGHBOURS = 5  # on each side, with which a step is compared
@@ -21,8 +20,7 @@ MAX_SHIFTED = 0.25  # of the power of steps; what a shaking stage leaves behind 
 MIN_RUNS = 6  # of three steps in a row
 
 
-@dataclass(frozen=True)
-class Frames:
+class Frames(Frozen):
     blank: Array
     repeated: Array  # frames equal to the one before
     jumps: Array  # steps far larger than their neighbours

@@ -1,11 +1,10 @@
 """Light that flickers or fades, from the amplitude of each frame, which a camera's offset does not affect."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.support.decisions import Decision
+from aiuq_cli.support.frozen import Frozen
 
 FLICKER_SCORE = 6.0  # standard errors of a correlation; moving particles alone reach about 4
 MAX_CORRELATION = 0.9  # that a short video is asked to show
@@ -15,8 +14,7 @@ MIN_FADING = 0.03  # less does not move the MSD
 PERIODS = 12  # over which the trend is measured
 
 
-@dataclass(frozen=True)
-class Illumination:
+class Illumination(Frozen):
     gain: Array  # of each frame, which is divided out
     flicker: float  # the relative standard deviation of the light, or 0 if none was found
     fading: float  # the share of the signal's amplitude that is lost by the end, or 0

@@ -4,16 +4,17 @@ All that moves then moves together, as it does when the stage shakes. What tells
 is one round object. And its own image gives the amplitude A, which its small steps alone would leave open.
 """
 
-from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
 from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.support.decisions import Decision
+from aiuq_cli.support.frozen import Frozen
 
 RIGID = 0.5  # of a ring's changes must be one shift of the mean image; N independent particles give 1 / N
 ONE_OBJECT = 0.65  # of the pattern must be round about one point; two like particles give a half
@@ -24,8 +25,7 @@ MAX_RINGS = 24  # that are looked at, which hold enough modes to tell
 QUESTION = "Is all that moves one particle?"
 
 
-@dataclass(frozen=True)
-class LoneParticle:
+class LoneParticle(Frozen):
     """mode(t) ≈ mean − i q·path(t) × pattern. The arrays are empty if there is no such particle."""
 
     pattern: Array = field(default_factory=lambda: np.zeros(0))  # for each mode of the first rings

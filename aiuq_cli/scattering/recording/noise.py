@@ -1,20 +1,18 @@
 """How the noise changes with time, from modes so high in q that they hold little else."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import power_of
 from aiuq_cli.scattering.recording.frames import stretches
+from aiuq_cli.support.frozen import Frozen
 
 LASTING_SCORE = 8.0  # high, since these modes are not quite independent; a filter or a codec gives dozens
 LAGS = 16
 FRAMES = 400  # are enough to give each lag to half a per cent
 
 
-@dataclass(frozen=True)
-class NoiseInTime:
+class NoiseInTime(Frozen):
     variogram: Array  # the mean of |x(t + k) − x(t)|² for k = 1, 2, …; it is flat if the noise is white
     error: float  # the relative standard error of each value
 

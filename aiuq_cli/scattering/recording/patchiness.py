@@ -3,14 +3,13 @@
 A part's rate is that at which its image loses its memory, so it does not depend on how bright or crowded it is.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import SPREAD_OF_MAD, chi_square_score
 from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
 from aiuq_cli.scattering.recording.flow import FlowField
+from aiuq_cli.support.frozen import Frozen
 
 PARTS = 4  # along each axis
 MIN_SCORE = 3.3  # the parts are not quite independent, so chance passes this in about one video of 200
@@ -26,8 +25,7 @@ NEIGHBOUR_MARGIN = 3.0  # a median of so few can give half the variance, and nei
 INDEPENDENT = 4  # places that a frame's mean rests on, when it is asked what it says of the sample
 
 
-@dataclass(frozen=True)
-class Patchiness:
+class Patchiness(Frozen):
     score: float = np.nan  # by which the parts differ, in one-sided standard normal units; NaN if that cannot be told
     spread: float = 0.0  # the standard deviation of the log of their rates, beyond chance
     slowest: float = 1.0  # over the whole frame's rate

@@ -1,8 +1,9 @@
 """What the survey learns of space: whether the flow or the motion differs from place to place."""
 
-from dataclasses import dataclass, field, replace
+from copy import replace
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import SECTORS
@@ -21,14 +22,14 @@ from aiuq_cli.scattering.recording.patchiness import Patchiness, find_patchiness
 from aiuq_cli.scattering.recording.signal import Signal
 from aiuq_cli.scattering.recording.stage import StagePath
 from aiuq_cli.support.decisions import Decision
+from aiuq_cli.support.frozen import Frozen
 
 STRONG_SHEAR = 12.0  # the score past which the shape of the profile matters along the flow
 ACROSS = 1 / 3  # the share of each ring's modes that is then kept
 STEADY = 6.0  # standard errors by which a shaking sample must drift to count as flowing
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Frozen):
     """A score is NaN if the question was not asked."""
 
     flow_score: float = np.nan

@@ -1,7 +1,6 @@
 """Where in q the signal is, and its rough structure function D(q, t)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
 from aiuq_cli.scattering.modes.spectrum import CORE_SHARE
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 
 MIN_CORE_RINGS = 6  # fewer cannot show whether the rate goes as q²
 REDUCED_SHARE = 0.999  # of ΣA, in the published rule for a reduced range of q
@@ -21,8 +21,7 @@ type Span = tuple[int, int]  # the first ring in use, and the one after the last
 type QRange = str | tuple[float, float]  # auto, all, reduced, or two values in radians per pixel width
 
 
-@dataclass(frozen=True)
-class Signal:
+class Signal(Frozen):
     """An entry for each ring."""
 
     q: Array

@@ -3,16 +3,18 @@
 Velocities are (x, y) in pixel widths a frame, and step t leads from frame t to frame t + 1.
 """
 
-from dataclasses import dataclass, field, replace
+from copy import replace
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import turns
 from aiuq_cli.scattering.recording.static_image import static_image
 from aiuq_cli.support.decisions import Decision
+from aiuq_cli.support.frozen import Frozen
 
 SLOW_PERIOD = 32  # frames; at longer periods, a change under the window's slopes looks like the sample's own motion
 GOLDEN_ANGLE = np.pi * (3 - 5**0.5)  # its multiples give phases that are evenly spread, with no random generator
@@ -38,8 +40,7 @@ def anchored_steps(steps: Array) -> Array:
     return anchored
 
 
-@dataclass(frozen=True)
-class StagePath:
+class StagePath(Frozen):
     velocity: Array  # of the steady drift, as measured
     velocity_error: Array
     followed_velocity: Array  # at which the modes are turned; zero if they follow `steps`, or nothing

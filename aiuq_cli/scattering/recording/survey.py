@@ -3,9 +3,11 @@
 A sample of each ring's modes is enough for all of it.
 """
 
-from dataclasses import dataclass, field, replace
+from copy import replace
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import asdict
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.appearance import Appearance
@@ -23,6 +25,7 @@ from aiuq_cli.scattering.recording.uneven_drift import UnevenPhases
 from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, seen_from, with_vibration
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 SAMPLE_VALUES = 2_000_000  # modes × frames in the sample
 SAMPLE_MODES = (8, 64)  # the fewest and the most from one ring
@@ -32,8 +35,7 @@ MIN_MOTION_SCORE = 5.0  # the same for all rings together, which noise does not 
 MAX_RIM = 0.8  # of the moving variance, under the foot of the window
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Frozen):
     """Frames count from the first one transformed."""
 
     frames: Frames
@@ -127,7 +129,7 @@ def survey(
     lasting = np.clip(1 - step_power * reciprocal(2 * variance), 0.05, 1)
     weights = grid.per_mode(lasting * reciprocal(step_power))
     phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread)
-    phases = phases if times is None else UnevenPhases(**vars(phases), times=times)
+    phases = phases if times is None else UnevenPhases(**asdict(phases), times=times)
     if (drift := phases.rough()).score > MIN_DRIFT_SCORE:
         drift = phases.refined(drift)
 

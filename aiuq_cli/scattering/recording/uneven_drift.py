@@ -1,6 +1,5 @@
 """The velocity of the whole sample from frames at uneven times: a step of length s turns mode q by −q·v s."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +16,6 @@ MAX_SHAKING = 0.03  # of the motion; less is within the interval
 MIN_SCORE = 3.0  # standard errors by which it must also exceed zero
 
 
-@dataclass(frozen=True)
 class UnevenPhases(Phases):
     """Short steps give a first velocity. Following it makes longer steps coherent, and they give a better one."""
 

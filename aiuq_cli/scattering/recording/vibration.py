@@ -1,7 +1,7 @@
 """Vibration, or a drift that changes: the steps that all particles share beyond what chance would give them."""
 
 import math
-from dataclasses import dataclass, replace
+from copy import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +11,7 @@ from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
 from aiuq_cli.support.decisions import Decision
+from aiuq_cli.support.frozen import Frozen
 
 QUESTION = "Does the whole sample shake, or change its drift?"
 MIN_STEPS = 30  # fewer give no spectrum to judge
@@ -27,8 +28,7 @@ ROUNDS = 4
 SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
 
 
-@dataclass(frozen=True)
-class _SharedSteps:
+class _SharedSteps(Frozen):
     """The shift of the whole sample in each usable step, and its spectrum."""
 
     steps: Array

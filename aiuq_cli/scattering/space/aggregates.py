@@ -5,7 +5,6 @@ the frame is seen to hold a sample. A lone bead, or a few, are the sample.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.binning import binned
 from aiuq_cli.scattering.space.glimpse import Glimpse, grown, middle_value, tiles_of
+from aiuq_cli.support.frozen import Frozen
 
 COARSE_SIDE = 64  # the least that frames are binned to
 MAX_BIN = 8
@@ -26,8 +26,7 @@ MAX_SIZE = 0.04  # of the frame, at one time; a cell or a droplet is larger
 MAX_PATH = 0.5  # of the frame, over the whole video
 
 
-@dataclass(frozen=True)
-class BrightObjects:
+class BrightObjects(Frozen):
     glimpse: Glimpse
 
     @cached_property

@@ -6,17 +6,19 @@ median of their neighbours, because a soft-edged hole round each would waste the
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from copy import replace
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.space import pixels, voids
 from aiuq_cli.scattering.space.aggregates import BrightObjects
 from aiuq_cli.scattering.space.glimpse import Glimpse, grown, middle_value, of_squares
 from aiuq_cli.scattering.space.overlays import burnt_in_text, with_paper
+from aiuq_cli.support.frozen import Frozen
 
 MIN_GLIMPSE = 8  # frames; fewer cannot tell an artefact from chance
 RUINED = 0.5  # of what the usual frame shows; the margins of a frame that shows less do not mask the others
@@ -35,8 +37,7 @@ class Reason(IntEnum):
     AGGREGATE = 7
 
 
-@dataclass(frozen=True)
-class Cleaning:
+class Cleaning(Frozen):
     """What is done to each frame. The default leaves it as it is."""
 
     reasons: Array | None = None  # uint8 (y, x), or None if every pixel is used
@@ -128,8 +129,7 @@ class Cleaning:
         return self.levelled(self.mended(frame)[0])
 
 
-@dataclass(frozen=True)
-class Footage:
+class Footage(Frozen):
     """The frames as they were recorded."""
 
     preview: list[Array]  # a few from across the video

@@ -1,13 +1,13 @@
 """A few frames from across a video, and the cheap statistics that every search for artefacts starts from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import SPREAD_OF_MAD
+from aiuq_cli.support.frozen import Frozen
 
 SAMPLE_SIDE = 96  # about how many pixels along each axis stand for a frame
 TILES = 6  # along each axis: one object spans few of them, and a sample spans most
@@ -15,8 +15,7 @@ SPOT_HEIGHT = 5.0  # noise deviations; the least of 2 × 2 pixels of pure noise 
 CODEC_LEVELS = 3.0  # grey levels by which a codec's blocks change where nothing moves
 
 
-@dataclass(frozen=True)
-class Glimpse:
+class Glimpse(Frozen):
     frames: list[Array]  # finite, and constant where `used` is false
     used: Array  # bool (y, x)
     quantum: float  # the step between grey levels, or 0 if the values are continuous

@@ -6,10 +6,11 @@ scoring steps of the joint likelihood move it, if the patches together say that 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from copy import replace
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import asdict
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
@@ -28,6 +29,7 @@ from aiuq_cli.scattering.likelihood.term import NoiseTerm, Term
 from aiuq_cli.scattering.likelihood.terms import drift, flow, noise, patches, stuck
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 from aiuq_cli.support.errors import FitError
+from aiuq_cli.support.frozen import Frozen
 
 OWN_TERMS = (NoiseTerm, flow.VaryingFlow, flow.Shear, drift.DriftError, stuck.StuckShare, patches.Patches)  # not shared
 MIN_RINGS = 4
@@ -35,8 +37,7 @@ TOLERANCES = (3.0, 0.01)  # of a quick and a thorough climb; the step that is le
 MOVE = 2.0  # standard errors by which the patches must disagree with the whole frame to move what they share
 
 
-@dataclass(frozen=True)
-class PatchFit:
+class PatchFit(Frozen):
     """A patch's maximum, without its data, and how that depends on the shared parameters."""
 
     theta: Array
@@ -52,7 +53,7 @@ class PatchFit:
 
 def _on_rings(term: Term, theirs: Array, own: Array) -> Term:
     """A term of the whole frame's fit, with any array over its rings' q carried over to other rings."""
-    arrays = {field.name: value for field in fields(term) if isinstance(value := getattr(term, field.name), np.ndarray)}
+    arrays = {name: value for name, value in asdict(term).items() if isinstance(value, np.ndarray)}
     order = theirs.argsort()
     return replace(term, **{name: np.interp(own, theirs[order], value[order]) for name, value in arrays.items()})
 
@@ -84,8 +85,7 @@ def _start(problem: Problem, whole: Maximum) -> tuple[Setup, dict[str, float]]:
     return setup, start
 
 
-@dataclass(frozen=True)
-class PatchFitter:
+class PatchFitter(Frozen):
     """A `thorough` fit tests itself as the whole frame's does. A quick one borrows the outcome from that."""
 
     whole: SandwichUncertainty

@@ -1,7 +1,7 @@
 """The Fourier modes of many patches, from one stream of frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from aiuq_cli.scattering.modes.stripes import Stripes
 from aiuq_cli.scattering.modes.transform import FrameTransform
 from aiuq_cli.scattering.space.patches import Patch, least_slope, signal_below
 from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.frozen import Frozen
 
 MIN_RINGS = 6
 NARROW_RINGS = 4  # of a tile; the rest are joined in pairs, which halves the cost of its fit
@@ -32,8 +33,7 @@ HEADROOM = 1.3  # the Nyquist frequency of binned pixels over the highest q in u
 MIN_BINNED_SIDE = 48
 
 
-@dataclass(frozen=True)
-class _Patch:
+class _Patch(Frozen):
     """All is in binned pixels."""
 
     patch: Patch

@@ -1,13 +1,12 @@
 """Patches of the frame, which are the tiles of a map or a user's regions."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import FIRST_RING, make_window
 from aiuq_cli.scattering.modes.power import power_of
 from aiuq_cli.scattering.modes.spectrum import Spectrum
+from aiuq_cli.support.frozen import Frozen
 
 MIN_SIDE = 24  # pixels, as for a whole frame
 MIN_PIXELS = 300
@@ -16,8 +15,7 @@ TILE_SPOTS = 10.0  # moving spots that a tile should hold, so that few tiles are
 TILES_ACROSS = 6  # the most that a chosen size fits side by side; overlap makes it 11
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(Frozen):
     top: int
     left: int
     used: Array  # bool, over its box
@@ -45,8 +43,7 @@ class Patch:
         return self if used is None else Patch.around(self.used & used[self.box], self.top, self.left)
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(Frozen):
     """Squares that overlap by about half, evenly spaced from one edge of the frame to the other."""
 
     side: int

@@ -3,7 +3,7 @@
 That is a linear filter in time, on the signal and the noise alike. So the modes that hold only noise show its kernel.
 """
 
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -27,7 +27,6 @@ MEMORY_ERROR = 0.02
 TAIL = 1e-4  # of a recursive kernel, which is left out
 
 
-@dataclass(frozen=True)
 class FrameAveraging(Term):
     """c(k) → Σ_j h(j) c(k + j), plus white noise from rounding the averages.
 

@@ -4,8 +4,6 @@ A score test allows for a wrong shape of the MSD only to first order. So a gross
 for a gel, could pass its misfit off as blinking.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -15,7 +13,6 @@ from aiuq_cli.scattering.likelihood.term import Context, Step, Term, Unknown, Va
 START_TIME = 4.0  # frames: the middle, on a logarithmic scale, of the lags that carry most of the information
 
 
-@dataclass(frozen=True)
 class Bend(Term):
     """t → s u + (1 − s) τ (1 − exp(−u / τ)), with u = t^a. That turns Brownian motion into a power law or a trap."""
 

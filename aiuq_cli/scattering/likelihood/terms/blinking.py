@@ -1,7 +1,5 @@
 """Labels that blink, or particles whose brightness changes as they tumble."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.dual import Dual
@@ -20,7 +18,6 @@ BY_A_CODEC = DETAIL_ERROR  # the depth up to which a codec's own error looks lik
 USUAL_DEPTH, DEPTH_ERROR = 0.4, 0.22  # blinking that takes nearly all the signal looks just like a tight trap
 
 
-@dataclass(frozen=True)
 class Blinking(Term):
     """f × (1 − depth (1 − exp(−t / time))), with the depth the variance over the mean square of the brightness."""
 

@@ -1,6 +1,5 @@
 """Motion blur: f is averaged over the time for which the shutter is open."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,6 @@ def exposure_from_blur(model: Model, values: Values, blur: Any) -> Any:
     return blur ** (1 / (np.log(late / early) / np.log(10) + 1e-3))
 
 
-@dataclass(frozen=True)
 class Blur(Term):
     """Two instants of two exposures are apart by the lag plus e × offset, where the offset is triangular on ±1."""
 

@@ -4,8 +4,6 @@ That takes the same amount off the MSD at every lag past the first few, which lo
 rounds off the fine detail of each image, with an error that changes as the particle moves.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.dual import Dual
@@ -22,7 +20,6 @@ DETAIL_ERROR = 0.05  # of the power at the middle of the signal, for images that
 REDRAWN = 1.0  # px²: the MSD by which an image has been coded anew
 
 
-@dataclass(frozen=True)
 class CodecLag(Term):
     """MSD + offset × (1 − exp(−t / delay)), and f × exp(−detail × (q / q_middle)⁴ (1 − exp(−t / redrawn))).
 

@@ -1,7 +1,5 @@
 """An error in the velocity at which the modes follow a drift."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -15,7 +13,6 @@ REACH = 6.0  # standard errors, past which the prior leaves nothing
 PRIOR_WEIGHT = 30.0  # about how far the likelihood of a slow sample overstates the data
 
 
-@dataclass(frozen=True)
 class DriftError(Term):
     """A sample that runs ahead of v adds Δ ((k + 1) f(k + 1) − (k − 1) f(k − 1)) to the differences at lag k.
 

@@ -5,7 +5,7 @@ out, that would pass for superdiffusion. Neither term can take up the particles'
 has its speeds from where the particles are, and the second acts along the mean flow alone.
 """
 
-from dataclasses import dataclass, replace
+from copy import replace
 
 import numpy as np
 
@@ -37,7 +37,6 @@ def _in_units(speed: float, reading: Reading) -> str:
     return f"{speed * scale.length / scale.time:.2g} {scale.length_unit}/{scale.time_unit}"
 
 
-@dataclass(frozen=True)
 class VaryingFlow(Term):
     """f × mean over classes of cos(s q u t) exp(−(s q t)² w / 2), for classes of mean speed u and variance w.
 
@@ -84,7 +83,6 @@ class VaryingFlow(Term):
         return f"The flow varies over the frame by {speed} (root mean square), which was kept out of the MSD."
 
 
-@dataclass(frozen=True)
 class Shear(Term):
     """f × exp(−(q t σ cos θ)² / 2), where θ is the angle from the mean flow, and σ the spread of speeds along it."""
 

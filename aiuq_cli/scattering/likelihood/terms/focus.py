@@ -5,8 +5,6 @@ follows from the aperture, and grows about as q², so the fit can hardly tell it
 optics is therefore a prior, which the intervals carry.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -34,7 +32,6 @@ PARITIES = {"brightfield": -1, "phase": 1}
 QUANTILES = (np.arange(5) + 0.5) / 5  # that stand for a prior
 
 
-@dataclass(frozen=True)
 class Focus(Term):
     """⟨q_z²⟩(q) = strength × the `variance` that theory expects, with a normal prior of 1 ± `error` on the strength."""
 

@@ -1,7 +1,5 @@
 """The noise B of a mode: white, or varying with q and lasting in time as that of codecs and scanners does."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.dual import Dual
@@ -18,7 +16,6 @@ KNOTS = 6  # of the noise against log q
 MAX_MEMORY = 0.9  # noise that lasts longer cannot be told from slow motion
 
 
-@dataclass(frozen=True)
 class WhiteNoise(NoiseTerm):
     """B [t = 0], the same in every ring. The basis is the least change that a ring shows in one frame."""
 
@@ -35,7 +32,6 @@ class WhiteNoise(NoiseTerm):
         return "The noise was taken to be white."
 
 
-@dataclass(frozen=True)
 class ColouredNoise(NoiseTerm):
     """white [t = 0] + (B(q) − white) ρᵗ.
 

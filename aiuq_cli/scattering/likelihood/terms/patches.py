@@ -3,8 +3,6 @@
 The frame's f is then a mixture, which one rate would read as subdiffusion, and other terms as blinking or noise.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -24,7 +22,6 @@ def _sizes(spread: Array, share: Array) -> tuple[Array, Array]:
     return np.exp(-spread * odds), np.exp(spread / odds)
 
 
-@dataclass(frozen=True)
 class Patches(Term):
     """(1 − p) f(s₁ MSD) + p f(s₂ MSD): slow and fast places, which match three moments of any spread of log MSD.
 

@@ -1,7 +1,5 @@
 """Motion through a thin optical section, as in a confocal or light-sheet microscope."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.dual import Dual
@@ -17,7 +15,6 @@ from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
 MAX_STRENGTH = 100.0
 
 
-@dataclass(frozen=True)
 class Sectioning(Term):
     """⟨q_z²⟩ = strength × `unit` at every q. The section's profile has the standard deviation 1 / √(2 ⟨q_z²⟩)."""
 

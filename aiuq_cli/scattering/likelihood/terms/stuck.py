@@ -1,7 +1,5 @@
 """Things that are stuck to the glass. When the stage moves they move too, and frame differences keep them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from aiuq_cli.numerics.dual import Dual
@@ -16,7 +14,6 @@ MIN_SCORE = 2.0  # a low bar, since leaving them out costs far more than fitting
 MAX_SHARE = 100.0  # times A
 
 
-@dataclass(frozen=True)
 class StuckShare(Term):
     """f + s × overlap(t) × exp(−q² (creep t)² / 4), where s is their power over A.
 
