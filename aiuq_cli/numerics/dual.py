@@ -56,7 +56,11 @@ class Dual(Frozen):
     def stack(self, names: Sequence[str]) -> Array:
         """The value and then these derivatives, shaped (1 + variable, row, column)."""
         parts = [self.value, *(self.slopes.get(name, 0.0) for name in names)]
-        return np.array(np.broadcast_arrays(np.zeros((1, 1)), *parts)[1:])
+        shape = np.broadcast_shapes((1, 1), *{np.shape(part) for part in parts})
+        stacked = np.empty((len(parts), *shape))
+        for row, part in zip(stacked, parts, strict=True):
+            row[:] = part
+        return stacked
 
     def linear(self, operator: Callable[[Array], Array]) -> Dual:
         """A linear map of the last two axes, which acts on the derivatives as it does on the value."""

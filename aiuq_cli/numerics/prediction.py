@@ -35,13 +35,16 @@ def levinson(autocovariance: Array, whitener: Array | None = None, lengths: Arra
     predictor[0], variances[0] = 1, c[0]
     for k in range(n):
         if k:
-            reflection = np.einsum("tb,tb->b", predictor[:k], c[k:0:-1]) / variances[k - 1]
+            error = np.vecdot(predictor[:k], c[k:0:-1], axis=0)
             if k >= shortest:
-                reflection *= running[k]
+                error *= running[k]
+            reflection = error / variances[k - 1]
             predictor[1 : k + 1] -= reflection * predictor[k - 1 :: -1]
-            variances[k] = variances[k - 1] * (1 - reflection * reflection)
+            np.subtract(variances[k - 1], reflection * error, out=variances[k])
         if whitener is not None:
-            whitener[:, k, : k + 1] = (predictor[k::-1] / np.sqrt(variances[k])).T
+            whitener[:, k, : k + 1] = predictor[k::-1].T
+    if whitener is not None:
+        whitener /= np.sqrt(variances.T)[..., None]
     return _solution(predictor, variances, running)
 
 

@@ -10,17 +10,18 @@ z = (0, xₙ₋₁, …, x₁) and L is lower-triangular Toeplitz. Arrays are sh
 directions ċ is shaped (direction, block, lag).
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.prediction import first_column, levinson
-from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.numerics.threads import in_pieces
 from aiuq_cli.support.frozen import Frozen
 
-THREADED_VALUES = 100_000  # in the Grams; with fewer, threads only wait for the interpreter's lock
+TINY = 1e-12  # beside numbers of about one; it keeps single precision clear of subnormal numbers, which are slow
 
 
 def fold(gram: Array) -> Array:
@@ -56,101 +57,117 @@ class FoldedSeries(Frozen):
         return product
 
 
+type Folded = Array | FoldedSeries
+
+
 def _transform_size(n: int) -> int:
     return min(factor << ((2 * n - 2) // factor).bit_length() for factor in (2, 3))
 
 
-class ToeplitzGaussian:
-    """Zero-mean Gaussian blocks with the given autocovariances and numbers of series.
+def _spectra(vectors: Array, size: int) -> Array:
+    """NumPy transforms several rows at once only if it need not pad them."""
+    padded = np.zeros((*vectors.shape[:-1], size))
+    padded[..., : vectors.shape[-1]] = vectors
+    return np.fft.rfft(padded)
 
-    Blocks may have `lengths` below that of the arrays, which are then filled up with zeros.
+
+class Evaluation(NamedTuple):
+    value: Array  # log L of each block, less its constant
+    gradient: Array  # (block, direction)
+    information: Array  # (block, direction, direction)
+
+
+def _slopes(x: Array, kx: Array, lengths: Array, directions: Array, informed: bool) -> tuple[Array, Array]:
+    """tr(Σ⁻¹Σ̇) shaped (block, a), and the falls along a of xᵀKx / x₀ and of each trace, shaped (block, a, 1 + b).
+
+    With τ_i = n/2 − i, the trace is 2 (τx)ᵀΣ̇x / x₀. Both it and the quadratic form change with Σ through
+    ẋ = −Σ⁻¹Σ̇x, so each needs one solve with its gradient by x.
     """
+    (n, x0), lags = (x.shape[1], x[:, :1]), np.arange(x.shape[1])
+    size, mirrored, taper = _transform_size(n), lengths[:, None] - lags, lengths[:, None] / 2 - lags
+    z = np.take_along_axis(x, mirrored % n, axis=1) * ((lags > 0) & (mirrored > 0))
+    filters, inside = _spectra(np.array([z, x, taper * x]), size)[:, None], 1.0 * (mirrored > 0)
 
-    def __init__(self, autocovariance: Array, series: Array, lengths: Array | None = None) -> None:
-        self._series = series
-        self._n = autocovariance.shape[1]
-        self._size = _transform_size(self._n)
-        lengths, lags = np.full(len(series), self._n) if lengths is None else lengths, np.arange(self._n)
-        self._inside = None if lengths.min() == self._n else 1.0 * (lags < lengths[:, None])
-        self._x, self._logdet = first_column(autocovariance, lengths)
-        self._x0 = self._x[:, :1]
-        mirrored = lengths[:, None] - lags
-        z = np.take_along_axis(self._x, mirrored % self._n, axis=1) * ((lags > 0) & (mirrored > 0))
-        self._taper = lengths[:, None] / 2 - lags
-        self._fx, self._fz, self._ftapered = self._forward(np.stack([self._x, z, self._taper * self._x]))
-        self._multiplicity = np.where(np.arange(self._n), 2.0, 1.0)  # a lag fills two diagonals; lag 0, one
-        # The sums along the diagonals of Σ⁻¹: s_k = Σ_i (n − k − 2i) x_i x_{i+k} / x₀.
-        self._diagonal_sums = self._back(2 * (self._ftapered.conj() * self._fx).real) / self._x0
+    def back(spectra: Array) -> Array:
+        return np.fft.irfft(spectra, size)[..., :n] * inside
 
-    def _forward(self, vectors: Array) -> Array:
-        return np.fft.rfft(vectors, self._size)
-
-    def _back(self, spectra: Array) -> Array:
-        vectors = np.fft.irfft(spectra, self._size)[..., : self._n]
-        return vectors if self._inside is None else vectors * self._inside
-
-    def solve(self, vectors: Array) -> Array:
-        """Σ⁻¹v for vectors shaped (..., block, n)."""
-        spectra = self._forward(vectors)
-        first = self._fx * self._forward(self._back(self._fx.conj() * spectra))
-        first -= self._fz * self._forward(self._back(self._fz.conj() * spectra))
-        return self._back(first) / self._x0
-
-    def deviance(self, folded: Array | FoldedSeries) -> tuple[Array, Array]:
-        """−2 log L of each block, less its constant, and its gradient with respect to every lag of c."""
-        kx = (folded @ self._x[:, :, None])[:, :, 0]
-        quadratic = np.einsum("bt,bt->b", kx, self._x) / self._x0[:, 0]
-        by_x = 2 * kx
-        by_x[:, 0] -= quadratic
-        adjoint = self._forward(self.solve(by_x / self._x0))
-        by_lag = self._series[:, None] * self._diagonal_sums - self._back((adjoint.conj() * self._fx).real)
-        return self._series * self._logdet + quadratic, self._multiplicity * by_lag
-
-    def information(self, directions: Array) -> Array:
-        """The Fisher information (m/2) tr(Σ⁻¹ Σ̇_a Σ⁻¹ Σ̇_b), shaped (block, a, b)."""
-        circulant = 2 * self._forward(directions).real - directions[..., :1]
-        dx = -self.solve(self._back(circulant * self._fx))
-        cross = self._forward(self._taper * dx).conj() * self._fx + self._ftapered.conj() * self._forward(dx)
-        dsums = (self._back(2 * cross.real) - self._diagonal_sums * dx[..., :1]) / self._x0
-        products = (self._multiplicity * dsums).transpose(1, 0, 2) @ directions.transpose(1, 2, 0)
-        return -self._series[:, None, None] / 4 * (products + products.transpose(0, 2, 1))
+    eigenvalues = 2 * _spectra(directions, size).real - directions[..., :1]  # of a circulant with Σ̇ in its corner
+    changes = back(eigenvalues * filters[1 : 2 + informed])
+    traces = 2 * np.vecdot(changes[0], taper * x / x0)
+    by_x = np.concatenate([kx[None], taper * changes[0] + changes[1]]) if informed else kx[None].copy()
+    by_x[..., 0] -= np.vstack([np.vecdot(kx, x / x0), traces])[: len(by_x)] / 2
+    by_z, solved = filters[:2] * _spectra(back(filters[:2].conj() * _spectra(by_x, size)), size)
+    solved -= by_z
+    return traces.T, changes[0].transpose(1, 0, 2) @ back(solved).transpose(1, 2, 0) * (2 / x0**2)[..., None]
 
 
-def innovation_scores(autocovariance: Array, directions: Array, grams: Array, series: Array, threads: int = 1) -> Array:
-    """The score of each time's one-step predictive density, shaped (segment, time, block, direction).
+def toeplitz_likelihood(
+    curves: Array, folded: Folded, series: Array, lengths: Array | None = None, informed: bool = True, threads: int = 1
+) -> Evaluation:
+    """`curves` stacks the autocovariance and its directions. Blocks of shorter `lengths` are filled up with zeros.
+
+    The information is Fisher's, (m/2) tr(Σ⁻¹ Σ̇_a Σ⁻¹ Σ̇_b), or zero unless `informed`.
+    """
+    _, blocks, n = curves.shape
+    lengths = np.full(blocks, n) if lengths is None else lengths
+    x, logdet = first_column(curves[0], lengths)
+    kx = (folded @ x[:, :, None])[:, :, 0]
+
+    @np.errstate(all="ignore")
+    def slopes(some: slice) -> tuple[Array, Array]:
+        return _slopes(x[some], kx[some], lengths[some], curves[1:, some], informed)
+
+    traces, falls = map(np.concatenate, zip(*in_pieces(slopes, blocks, 4 * curves.size, threads), strict=True))
+    information = np.zeros((*traces.shape, traces.shape[1]))
+    if informed:
+        information = series[:, None, None] / 4 * (falls[..., 1:] + falls[..., 1:].mT)
+    value = -(series * logdet + np.vecdot(kx, x) / x[:, 0]) / 2
+    return Evaluation(value, (falls[..., 0] - series[:, None] * traces) / 2, information)
+
+
+@lru_cache(maxsize=8)
+def _waves(n: int) -> tuple[Array, Array]:
+    """Matrices that take a vector v to its real Fourier coefficients V, and ċ to the λ for which vᵀΣ̇w = Σ λ V W."""
+    angles = np.outer(np.arange(n), np.arange(n) + 0.5) * np.pi / n  # of a skew-circulant of size 2n
+    cosines = np.cos(angles) * np.where(np.arange(n), 2, 1)[:, None] / n
+    return np.c_[np.cos(angles), np.sin(angles)], np.c_[cosines, cosines]
+
+
+def innovation_scores(curves: Array, grams: Array, series: Array, threads: int = 1) -> Array:
+    """The score of each time's one-step predictive density, shaped (block, segment, time, direction).
 
     `grams` is shaped (block, segment, n, n), and `series` (block, segment). With W the inverse Cholesky factor, the
     score at time t is (W Σ̇ Vᵀ)_tt, where V = Φ(W G Wᵀ − m I) W and Φ keeps the lower triangle and half the diagonal.
+    Σ̇ is diagonal in frequency, so the directions cost little. The products have the precision of the Grams.
     """
-    blocks, segments, n, _ = grams.shape
-    whiteners = np.zeros((blocks, n, n))
-    levinson(autocovariance, whiteners)
-    mirrored = np.concatenate([directions[..., :0:-1], directions], axis=-1)
-    changes = np.lib.stride_tricks.sliding_window_view(mirrored, n, axis=-1)[..., ::-1]  # each Σ̇, with no copy
-    lower = np.tri(n) - np.eye(n) / 2
-    scores = np.empty((segments, n, blocks, len(directions)))
+    (blocks, segments, n, _), precision, variance = grams.shape, grams.dtype, curves[0, :, :1, None]
+    whiteners, (waves, to_eigenvalues) = np.zeros((blocks, n, n), precision), _waves(n)
+    levinson(curves[0] / variance[:, 0], whiteners)
+    whiteners += TINY
+    lower, waves = (np.tri(n) - np.eye(n) / 2).astype(precision), waves.astype(precision)
+    eigenvalues = (curves[1:].transpose(1, 0, 2) / variance @ to_eigenvalues).mT.astype(precision)
 
-    def fill(some: Array) -> None:
-        for block in some:
-            whitener = whiteners[block]
-            excess = whitener @ grams[block] @ whitener.T - series[block, :, None, None] * np.eye(n)
-            whitened = (changes[:, block].reshape(-1, n) @ whitener.T).reshape(-1, n, n)
-            scores[:, :, block] = (((lower * excess) @ whitener).transpose(1, 0, 2) @ whitened.T).transpose(1, 0, 2)
+    def scores(some: slice) -> Array:
+        whitener, tall, square = whiteners[some], (-1, segments * n, n), (-1, segments, n, n)
+        half = grams[some].reshape(tall) @ (whitener.mT / variance[some].astype(precision))
+        excess = whitener[:, None] @ half.reshape(square)
+        excess.reshape(-1, segments, n * n)[..., :: n + 1] -= series[some, :, None]
+        excess *= lower
+        spectra = whitener @ waves
+        products = excess.reshape(tall) @ spectra
+        products.reshape(-1, segments, n, 2 * n)[:] *= spectra[:, None]
+        return products @ eigenvalues[some]
 
-    threads = threads if grams.size > THREADED_VALUES else 1
-    deque(threaded_map(fill, np.array_split(np.arange(blocks), threads), threads), 0)
-    return scores
+    found = np.concatenate(list(in_pieces(scores, blocks, grams.size, threads)), dtype=float)
+    return found.reshape(blocks, segments, n, -1)
 
 
-def run_scores(
-    autocovariance: Array, directions: Array, folded: Callable[[int], Array | FoldedSeries], series: Array, ends: Array
-) -> Array:
-    """The innovation scores summed over the runs of times that stop at `ends`, shaped (run, block, direction).
+def run_scores(curves: Array, folded: Callable[[int], Folded], series: Array, ends: Array) -> Array:
+    """The innovation scores summed over the runs of times that stop at `ends`, shaped (block, run, direction).
 
     Each is the gradient of the likelihood up to the run's end, less that up to its start. `folded` gives K that far.
     """
-    totals = []
-    for end in ends.tolist():
-        by_lag = ToeplitzGaussian(autocovariance[:, :end], series).deviance(folded(end))[1]
-        totals.append(-np.einsum("abt,bt->ba", directions[..., :end], by_lag) / 2)
-    return np.diff(totals, axis=0, prepend=0)
+    totals = [
+        toeplitz_likelihood(curves[..., :end], folded(end), series, informed=False).gradient for end in ends.tolist()
+    ]
+    return np.diff(np.stack(totals, axis=1), axis=1, prepend=0)

@@ -8,7 +8,7 @@ from scipy.linalg import toeplitz
 from aiuq_cli.numerics.prediction import generalised_schur, levinson
 from aiuq_cli.numerics.scoring import Point, maximise
 from aiuq_cli.numerics.tails import chi_square_score, share_of_margin, t_critical
-from aiuq_cli.numerics.toeplitz import FoldedSeries, ToeplitzGaussian, fold, innovation_scores, run_scores
+from aiuq_cli.numerics.toeplitz import FoldedSeries, fold, innovation_scores, run_scores, toeplitz_likelihood
 
 SERIES = 7
 
@@ -29,23 +29,23 @@ def case(n, nugget):
 @pytest.mark.parametrize(("nugget", "tolerance"), [(0.3, 1e-10), (1e-6, 1e-4)], ids=["regular", "near-singular"])
 def test_value_gradient_and_information_match_dense_algebra(n, nugget, tolerance):
     c, grams, directions = case(n, nugget)
-    gaussian = ToeplitzGaussian(c, np.full(3, SERIES))
-    value, by_lag = gaussian.deviance(fold(grams.copy()))
-    information = gaussian.information(directions)
+    problem = np.r_[c[None], directions], fold(grams.copy()), np.full(3, SERIES)
+    value, gradient, information = toeplitz_likelihood(*problem)
+    assert toeplitz_likelihood(*problem, informed=False).gradient == pytest.approx(gradient)
     for block in range(3):
         inverse = np.linalg.inv(toeplitz(c[block]))
         moves = [inverse @ toeplitz(direction) for direction in directions[:, block]]
         dense = SERIES * np.linalg.slogdet(toeplitz(c[block]))[1] + np.trace(inverse @ grams[block])
         slopes = [SERIES * np.trace(move) - np.trace(move @ inverse @ grams[block]) for move in moves]
         curvature = [[SERIES / 2 * np.trace(a @ b) for a in moves] for b in moves]
-        assert value[block] == pytest.approx(dense, rel=tolerance)
-        assert directions[:, block] @ by_lag[block] == pytest.approx(slopes, abs=tolerance * np.abs(slopes).max())
+        assert -2 * value[block] == pytest.approx(dense, rel=tolerance)
+        assert -2 * gradient[block] == pytest.approx(slopes, abs=tolerance * np.abs(slopes).max())
         assert information[block] == pytest.approx(np.array(curvature), abs=tolerance * np.abs(curvature).max())
 
 
 def test_innovation_scores_are_the_slopes_of_the_predictive_densities():
     c, grams, directions = case(12, 0.3)
-    scores = innovation_scores(c, directions, grams[:, None], np.full((3, 1), SERIES))[0, :, 0, 0]
+    scores = innovation_scores(np.r_[c[None], directions], grams[:, None], np.full((3, 1), SERIES))[0, 0, :, 0]
 
     def up_to(time, step):
         matrix, gram = toeplitz((c + step * directions[0])[0, :time]), grams[0, :time, :time]
@@ -53,6 +53,15 @@ def test_innovation_scores_are_the_slopes_of_the_predictive_densities():
 
     slopes = [(up_to(time, 1e-6) - up_to(time, -1e-6)) / 2e-6 for time in range(1, 13)]
     assert scores.cumsum() == pytest.approx(slopes, rel=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e-12, 1.0, 1e16])
+@pytest.mark.parametrize("nugget", [0.3, 1e-3])
+def test_scores_in_single_precision_err_by_far_less_than_they_scatter(size, nugget):
+    c, grams, directions = case(64, nugget)
+    curves, series = size * np.r_[c[None], c[None], nugget * directions], np.full((3, 1), SERIES)
+    double, single = (innovation_scores(curves, (size * grams[:, None]).astype(kind), series) for kind in "df")
+    assert ((single - double).std(axis=2) < 1e-3 * double.std(axis=2)).all()
 
 
 @pytest.mark.parametrize("n", [1, 2, 33, 34, 97, 1000, 2049])
@@ -67,9 +76,9 @@ def test_series_stand_for_their_gram_matrix():
     (c, _, directions), data = case(40, 0.3), np.random.default_rng(0).normal(size=(3, 19, 40))
     grams, series = data.mT @ data, np.full(3, 19)
     assert FoldedSeries(data) @ c[..., None] == pytest.approx(fold(grams.copy()) @ c[..., None])
-    by_time = innovation_scores(c, directions, grams[:, None], series[:, None])[0]
-    scores = run_scores(c, directions, lambda end: FoldedSeries(data[..., :end]), series, np.array([1, 25, 40]))
-    assert scores == pytest.approx(np.add.reduceat(by_time, [0, 1, 25]))
+    by_time = innovation_scores(curves := np.r_[c[None], directions], grams[:, None], series[:, None])[:, 0]
+    scores = run_scores(curves, lambda end: FoldedSeries(data[..., :end]), series, np.array([1, 25, 40]))
+    assert scores == pytest.approx(np.add.reduceat(by_time, [0, 1, 25], axis=1))
 
 
 @pytest.mark.parametrize("solve", [levinson, generalised_schur])

@@ -87,7 +87,13 @@ def of_series(curve: Dual, coupling: Array | None) -> Dual:
     """From a mode to its series. Differences that follow a drift v have 2 c(k) − cos(q·v) (c(k + 1) + c(k − 1))."""
     if coupling is None:
         return curve.linear(lambda c: c[..., :-1])
-    return curve.linear(lambda c: 2 * c[..., :-1] - coupling[:, None] * np.add(*neighbours(c)))
+
+    def differenced(c: Array) -> Array:
+        series = np.add(*neighbours(c)) * (-coupling[:, None] / 2)
+        series += c[..., :-1]
+        return np.add(series, series, out=series)
+
+    return curve.linear(differenced)
 
 
 def autocovariance(

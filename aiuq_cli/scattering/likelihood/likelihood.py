@@ -11,7 +11,7 @@ from aiuq_cli.numerics.dense import DenseGaussian
 from aiuq_cli.numerics.dual import Dual
 from aiuq_cli.numerics.prediction import levinson
 from aiuq_cli.numerics.scoring import Point
-from aiuq_cli.numerics.toeplitz import ToeplitzGaussian, innovation_scores, run_scores
+from aiuq_cli.numerics.toeplitz import innovation_scores, run_scores
 from aiuq_cli.scattering.likelihood.autocovariance import AMPLITUDE, NOISE, Autocovariance, autocovariance
 from aiuq_cli.scattering.likelihood.layout import Layout, key
 from aiuq_cli.scattering.likelihood.rings import Rings
@@ -44,7 +44,7 @@ class Likelihood(Frozen):
         Term, ...
     ] = ()  # terms that stay at their start, where they do nothing, and are tested by their score
     informed: bool = True  # False leaves the information at zero, which saves half the time
-    threads: int = 1  # for the scores
+    threads: int = 1
 
     @cached_property
     def noise_term(self) -> NoiseTerm:
@@ -98,28 +98,22 @@ class Likelihood(Frozen):
         ]
         return autocovariance(context, terms, self.amplitude(x), self.noise(x))
 
-    def _levels(self, x: Array) -> list[Array]:
-        """At each level of decimation, the autocovariance and then its derivatives, shaped (curve, ring, lag)."""
-        if not self.rings.segments:
-            return []
-        levels = [self.autocovariance(x).series.stack(self.coordinates)]
-        for _ in range(max(part.level for part in self.rings.segments)):
+    def _curves(self, x: Array) -> Array:
+        """The autocovariance and then its derivatives, shaped (curve, ring, lag)."""
+        return self.autocovariance(x).series.stack(self.coordinates)
+
+    def _levels(self, curves: Array) -> list[Array]:
+        """The curves at each level of decimation."""
+        levels = [curves]
+        for _ in range(max((part.level for part in self.rings.segments), default=0)):
             levels.append(decimate_autocovariance(levels[-1]))
         return levels
 
-    def _covariances(self, x: Array) -> list[tuple[Array, Array]]:
-        """For each kind of segment: the autocovariance, and its derivatives along the coordinates."""
-        levels = self._levels(x)
-        cut = (levels[part.level][..., : part.length] for part in self.rings.segments)
-        return [(stack[0], stack[1:]) for stack in cut]
-
-    def _dense(self, x: Array) -> Iterator[tuple[UnevenSegments, slice, DenseGaussian, Array]]:
+    def _dense(self, curves: Array) -> Iterator[tuple[UnevenSegments, slice, DenseGaussian, Array]]:
         """For uneven frames, a few blocks at a time: which they are, their Gaussian, and its directions."""
-        if self.rings.uneven:
-            curves = self.autocovariance(x).series.stack(self.coordinates)
-            for part in self.rings.uneven:
-                for found in part.gaussians(curves, self._lags[:-1], self.rings.series):
-                    yield part, *found
+        for part in self.rings.uneven:
+            for found in part.gaussians(curves, self._lags[:-1], self.rings.series):
+                yield part, *found
 
     def jacobian(self, x: Array) -> Array:
         """Of the coordinates by x, shaped (ring, coordinate, entry of x)."""
@@ -137,21 +131,27 @@ class Likelihood(Frozen):
 
     @np.errstate(all="ignore")  # a formula that overflows ends as LinAlgError, and the step is refused
     def __call__(self, x: Array) -> RingPoint:
+        return self._point(x, self._levels(self._curves(x)))
+
+    @np.errstate(all="ignore")
+    def with_batch_scores(self, x: Array) -> tuple[RingPoint, Array]:
+        levels = self._levels(self._curves(x))
+        return self._point(x, levels), self._batch_scores(levels)
+
+    def batch_scores(self, x: Array) -> Array:
+        """The share of the gradient that each batch of frames gives, shaped (batch, ring, coordinate)."""
+        return self._batch_scores(self._levels(self._curves(x)))
+
+    def _point(self, x: Array, levels: list[Array]) -> RingPoint:
         jacobian = self.jacobian(x)
         value, gradient = 0.0, np.zeros(jacobian.shape[:2])
         information = np.zeros((*gradient.shape, jacobian.shape[1]))
-        levels = self._levels(x)
         for bundle in self.rings.bundles:
-            curves, signs = bundle.curves(levels), bundle.signs
-            gaussian = ToeplitzGaussian(curves[0], bundle.series, bundle.lengths)
-            deviance, by_lag = gaussian.deviance(bundle.folded)
-            slopes = np.einsum("abt,bt->ba", curves[1:], by_lag)
-            value -= (signs @ deviance.reshape(len(signs), -1)).sum() / 2
-            gradient -= (signs @ slopes.reshape(len(signs), -1)).reshape(gradient.shape) / 2
-            if self.informed:
-                shares = gaussian.information(curves[1:])
-                information += (signs @ shares.reshape(len(signs), -1)).reshape(information.shape)
-        for uneven, _, dense, directions in self._dense(x):
+            found = bundle.evaluated(levels, self.informed, self.threads)
+            value += found.value.sum()
+            gradient += found.gradient
+            information += found.information
+        for uneven, _, dense, directions in self._dense(levels[0]):
             value -= uneven.sign * dense.deviance().sum() / 2
             gradient += uneven.sign * dense.gradient(directions).sum(axis=2).T
             if self.informed:
@@ -172,33 +172,34 @@ class Likelihood(Frozen):
     def prior_precision(self) -> Array:
         return self.prior_weight * self.roughness + np.diag(self.layout.prior_precision)
 
-    def batch_scores(self, x: Array) -> Array:
-        """The share of the gradient that each batch of frames gives, shaped (batch, ring, coordinate)."""
-        frames, covariances = self.rings.frames, self._covariances(x)
+    def _batch_scores(self, levels: list[Array]) -> Array:
+        frames = self.rings.frames
         scores = np.zeros((min(BATCHES, len(frames)), len(self.rings), len(self.coordinates)))
-        for part, (covariance, directions) in zip(self.rings.segments, covariances, strict=True):
+        for part in self.rings.segments:
             batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
             if part.length <= MAX_BY_TIME or part.counts.sum() > 1:
                 series = np.outer(self.rings.series, part.counts)
-                shares = innovation_scores(covariance, directions, part.grams, series, self.threads)
+                shares = innovation_scores(part.cut(levels), part.grams, series, self.threads)
             else:
                 ends = np.flatnonzero(np.diff(batch, append=-1)) + 1
-                shares = run_scores(covariance, directions, part.folded, self.rings.series, ends)
+                shares = run_scores(part.cut(levels), part.folded, self.rings.series, ends)
                 batch = batch[ends - 1]
             membership = batch == np.arange(len(scores))[:, None]
-            scores += part.sign * (membership @ shares.reshape(len(batch), -1)).reshape(scores.shape)
-        return scores + self._by_batch(x, DenseGaussian.innovation_scores)
+            scores += part.sign * (membership @ shares.reshape(len(shares), len(batch), -1)).transpose(1, 0, 2)
+        return scores + self._by_batch(levels[0], DenseGaussian.innovation_scores)
 
     def batch_responses(self, x: Array) -> Array:
         """How the score of each batch of uneven frames would rise with log A, were A to change in that batch alone."""
         own = self.coordinates.index(AMPLITUDE)
-        return self._by_batch(x, lambda dense, directions: dense.innovation_information(directions, directions[own]))
+        return self._by_batch(
+            self._curves(x), lambda dense, directions: dense.innovation_information(directions, directions[own])
+        )
 
-    def _by_batch(self, x: Array, shares_of: Callable[[DenseGaussian, Array], Array]) -> Array:
+    def _by_batch(self, curves: Array, shares_of: Callable[[DenseGaussian, Array], Array]) -> Array:
         """Sums over uneven frames, shaped (batch, ring, coordinate), of shares (coordinate, ring, block, time)."""
         frames = self.rings.frames
         sums = np.zeros((min(BATCHES, len(frames)), len(self.rings), len(self.coordinates)))
-        for uneven, blocks, dense, directions in self._dense(x):
+        for uneven, blocks, dense, directions in self._dense(curves):
             batch = np.searchsorted(frames, uneven.frames[blocks].ravel()) * len(sums) // len(frames)
             shares = shares_of(dense, directions).reshape(*directions.shape[:2], -1)
             sums += uneven.sign * (shares @ (batch[:, None] == np.arange(len(sums)))).T
@@ -206,14 +207,14 @@ class Likelihood(Frozen):
 
     def squared_innovations(self, x: Array) -> Array:
         """For each ring, the summed squared error of predicting each value from those before it in its segment."""
-        total = np.zeros(len(self.rings))
-        for part, (covariance, _) in zip(self.rings.segments, self._covariances(x), strict=True):
+        total, curves = np.zeros(len(self.rings)), self._curves(x)
+        for part in self.rings.segments:
             if part.level == 0:
                 whiteners = np.zeros((len(total), *part.grams.shape[-2:]))
-                levinson(covariance, whiteners)
+                levinson(part.cut([curves])[0], whiteners)
                 predictors = whiteners / whiteners.diagonal(axis1=1, axis2=2)[..., None]
                 total += np.einsum("rtk,rtk->r", predictors @ part.grams.sum(axis=1, dtype=float), predictors)
-        for uneven, blocks, dense, _ in self._dense(x):
+        for uneven, blocks, dense, _ in self._dense(curves):
             neighbouring = np.diff(uneven.members[blocks]).max(axis=1, initial=1) == 1
             total += (uneven.sign > 0) * dense.squared_innovations() @ neighbouring
         return total

@@ -70,5 +70,5 @@ class Rings(Frozen):
 
     def __getitem__(self, rings: slice) -> Rings:
         picked = {name: getattr(self, name)[rings] for name in ("geometry", "stage", "series", "power", "ceiling")}
-        segments = tuple(replace(part, grams=part.grams[rings], spans=part.spans[rings]) for part in self.segments)
+        segments = tuple(part[rings] for part in self.segments)
         return replace(self, **picked, segments=segments, uneven=tuple(part[rings] for part in self.uneven))

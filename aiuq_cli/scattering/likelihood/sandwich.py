@@ -63,7 +63,7 @@ class Sandwich(Frozen):
 
     @classmethod
     def at(cls, likelihood: Likelihood, x: Array, free: Array) -> Sandwich:
-        return cls(likelihood(x), likelihood.batch_scores(x), free, likelihood.coordinates)
+        return cls(*likelihood.with_batch_scores(x), free, likelihood.coordinates)
 
     @property
     def dof(self) -> int:

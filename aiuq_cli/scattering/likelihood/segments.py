@@ -10,12 +10,14 @@ A series no longer than one segment gets its exact likelihood.
 """
 
 from collections.abc import Iterator, Sequence
+from copy import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.toeplitz import FoldedSeries, fold
+from aiuq_cli.numerics.toeplitz import Evaluation, Folded, FoldedSeries, fold, toeplitz_likelihood
 from aiuq_cli.support.frozen import Frozen
 
 DECIMATION = 8
@@ -42,7 +44,14 @@ class Segments(Frozen):
     def length(self) -> int:
         return self.frames.shape[1]
 
-    def folded(self, end: int | None = None) -> Array | FoldedSeries:
+    def __getitem__(self, rings: slice) -> Segments:
+        return replace(self, grams=self.grams[rings], spans=self.spans[rings])
+
+    def cut(self, levels: Sequence[Array]) -> Array:
+        """The lags that these segments span, from curves for each level of decimation."""
+        return levels[self.level][..., : self.length]
+
+    def folded(self, end: int | None = None) -> Folded:
         """All that the likelihood needs of these segments, up to this time within them."""
         if self.values is None:
             return fold(self.grams[..., :end, :end].sum(axis=1, dtype=float))
@@ -50,38 +59,38 @@ class Segments(Frozen):
 
 
 class Bundle(Frozen):
-    """Kinds of segment whose lengths are alike, as the blocks of one `ToeplitzGaussian`, kind by kind and ring by ring.
+    """Kinds of segment whose lengths are alike, as the blocks of one likelihood, kind by kind and ring by ring.
 
     Short segments cost little but the calls, and this saves most of those.
     """
 
-    parts: tuple[Segments, ...]
-    series: Array
-    lengths: Array
-    folded: Array | FoldedSeries
+    parts: tuple[Segments, ...]  # the longest comes first
+    series: Array  # of each ring
 
-    @classmethod
-    def of(cls, parts: Sequence[Segments], series: Array) -> Bundle:
-        """The longest comes first. `series` counts each ring's."""
-        lengths = np.repeat([part.length for part in parts], len(series))
-        series = np.concatenate([series * part.counts.sum() for part in parts])
-        if len(parts) == 1:
-            return cls(tuple(parts), series, lengths, parts[0].folded())
-        folded = np.zeros((len(lengths), parts[0].length, parts[0].length))
-        for rows, part in zip(np.split(folded, len(parts)), parts, strict=True):
+    @cached_property
+    def _blocks(self) -> tuple[Array, Array, Array]:
+        """The series and the length of each block, and the sign of each kind."""
+        series = np.concatenate([self.series * part.counts.sum() for part in self.parts])
+        lengths = np.repeat([part.length for part in self.parts], len(self.series))
+        return series, lengths, np.array([part.sign for part in self.parts], float)
+
+    @cached_property
+    def _folded(self) -> Folded:
+        if len(self.parts) == 1:
+            return self.parts[0].folded()
+        folded = np.zeros((len(self.parts), len(self.series), *[self.parts[0].length] * 2))
+        for rows, part in zip(folded, self.parts, strict=True):
             rows[:, : part.length, : part.length] = np.asarray(part.folded())
-        return cls(tuple(parts), series, lengths, folded)
+        return folded.reshape(-1, *folded.shape[2:])
 
-    @property
-    def signs(self) -> Array:
-        return np.array([part.sign for part in self.parts], float)
-
-    def curves(self, levels: Sequence[Array]) -> Array:
-        """Each block's, from stacks shaped (curve, ring, lag) for each level of decimation."""
-        curves = np.zeros((len(levels[0]), len(self.lengths), self.parts[0].length))
-        for rows, part in zip(np.split(curves, len(self.parts), axis=1), self.parts, strict=True):
-            rows[..., : part.length] = levels[part.level][..., : part.length]
-        return curves
+    def evaluated(self, levels: Sequence[Array], informed: bool, threads: int) -> Evaluation:
+        """Each ring's sums over its blocks, from stacks shaped (curve, ring, lag) for each level of decimation."""
+        curves = np.zeros((len(levels[0]), len(self.parts), len(self.series), self.parts[0].length))
+        for kind, part in enumerate(self.parts):
+            curves[:, kind, :, : part.length] = part.cut(levels)
+        (series, lengths, signs), flat = self._blocks, curves.reshape(len(curves), -1, curves.shape[-1])
+        found = toeplitz_likelihood(flat, self._folded, series, lengths, informed, threads)
+        return Evaluation(*((signs @ one.reshape(len(signs), -1)).reshape(-1, *one.shape[1:]) for one in found))
 
 
 def bundles(segments: Sequence[Segments], series: Array) -> list[Bundle]:
@@ -93,7 +102,7 @@ def bundles(segments: Sequence[Segments], series: Array) -> list[Bundle]:
             groups[-1].append(part)
         else:
             groups.append([part])
-    return [Bundle.of(group, series) for group in groups]
+    return [Bundle(tuple(group), series) for group in groups]
 
 
 def decimate_autocovariance(autocovariance: Array) -> Array:

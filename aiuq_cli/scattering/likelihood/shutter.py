@@ -13,6 +13,14 @@ EVERY_LAG = 48  # up to here, f is never interpolated
 LAG_SPACING = 0.04  # of the later ones at which it is evaluated, as a share of the lag
 
 
+def _interpolation(nodes: Array, wanted: Array) -> tuple[slice, Array]:
+    """The run of nodes on which the wanted lags depend, and the weights (node, lag) of Lagrange's formula."""
+    places, weights = cubic_weights(nodes, wanted)
+    matrix = np.zeros((np.ptp(places) + 1, len(wanted)))
+    matrix[places - places.min(), np.arange(len(wanted))] = weights
+    return slice(places.min(), places.max() + 1), matrix
+
+
 class Shutter(Frozen):
     """Quadrature over the time between two exposures, which is the lag plus a triangular offset.
 
@@ -23,11 +31,11 @@ class Shutter(Frozen):
     lag: Array  # of each node; never quite 0, where t ** alpha has no derivative
     offset: Array  # in exposures
     near_weights: Array  # (node, lag) for the first lags
-    neighbours: Array  # (4, lag): for each later lag, the places of the nearest that are evaluated
-    far_weights: Array  # and their weights, by Lagrange's formula
+    exact: int  # how many of the later lags are nodes, one after the other
+    interpolations: tuple[tuple[slice, Array], ...]  # for each octave after those: its nodes, and weights (node, lag)
 
     @classmethod
-    def _of(cls, near: Array, far: Array, neighbours: Array, far_weights: Array) -> Shutter:
+    def _of(cls, near: Array, far: Array, exact: int, *interpolations: tuple[slice, Array]) -> Shutter:
         """`near` and `far` are the lags that are evaluated. The first is 0, and the others are at least 1."""
         roots, weights = np.polynomial.legendre.leggauss(ORDER)
         u = (roots + 1) / 2
@@ -38,27 +46,29 @@ class Shutter(Frozen):
         lag = np.r_[np.repeat(near, 2 * ORDER), far, far]
         offset = np.r_[offsets, np.repeat([6**-0.5, -(6**-0.5)], len(far))]
         near_weights = np.repeat(np.eye(len(near)), 2 * ORDER, axis=0) * shares[:, None]
-        return cls(lag + 1e-120, offset, near_weights, neighbours, far_weights)
+        return cls(lag + 1e-120, offset, near_weights, exact, interpolations)
 
     @classmethod
     @lru_cache(maxsize=8)
     def make(cls, lags: int, smooth: bool = False) -> Shutter:
         """For the lags 0, 1, 2, …, of which there are `lags`."""
-        wanted, far = np.arange(NEAR, max(lags, NEAR)), np.arange(NEAR, max(lags, NEAR + 4))
-        if smooth and lags > EVERY_LAG:
-            spaced = np.geomspace(EVERY_LAG, lags, 2 + int(np.log(lags / EVERY_LAG) / LAG_SPACING))
-            far = np.union1d(far[far < EVERY_LAG], spaced.round().astype(int))
-        return cls._of(np.arange(NEAR), far, *cubic_weights(far, wanted))
+        if not smooth or lags <= EVERY_LAG:
+            return cls._of(np.arange(NEAR), far := np.arange(NEAR, lags), len(far))
+        spaced = np.geomspace(EVERY_LAG, lags, 2 + int(np.log(lags / EVERY_LAG) / LAG_SPACING))
+        far = np.array(sorted({*range(NEAR, EVERY_LAG), *map(round, spaced.tolist())}))
+        octaves = (np.arange(EVERY_LAG << k, min(2 * EVERY_LAG << k, lags)) for k in range(lags.bit_length()))
+        interpolations = (_interpolation(far, wanted) for wanted in octaves if len(wanted))
+        return cls._of(np.arange(NEAR), far, EVERY_LAG - NEAR, *interpolations)
 
     @classmethod
     def at(cls, lags: Array) -> Shutter:
         """For any rising lags from 0, each of which is evaluated."""
         far = lags[lags >= NEAR]
-        return cls._of(lags[lags < NEAR], far, np.arange(len(far))[None], np.ones((1, len(far))))
+        return cls._of(lags[lags < NEAR], far, len(far))
 
     def average(self, values: Array) -> Array:
         """From values at the nodes to their mean at each lag, along the last axis."""
-        near = len(self.near_weights)
-        early, late = np.split(values[..., near:], 2, axis=-1)
-        far = np.einsum("...nt,nt->...t", ((early + late) / 2).take(self.neighbours, axis=-1), self.far_weights)
-        return np.concatenate([values[..., :near] @ self.near_weights, far], axis=-1)
+        near, middle = len(self.near_weights), (len(self.near_weights) + len(self.lag)) // 2
+        far = (values[..., near:middle] + values[..., middle:]) / 2
+        octaves = (far[..., nodes] @ weights for nodes, weights in self.interpolations)
+        return np.concatenate([values[..., :near] @ self.near_weights, far[..., : self.exact], *octaves], axis=-1)
