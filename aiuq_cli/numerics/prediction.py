@@ -12,6 +12,8 @@ from aiuq_cli.numerics.arrays import Array
 
 SCHUR_FROM = 750  # lags; `benchmarks/speed.py numerics` measures the crossover
 DIRECT_STEPS = 32
+SHORT_MEMORY = 64  # lags
+FORGOTTEN = 1e-10  # what may be left of Σx − e₀
 
 
 def _solution(predictor: Array, variances: Array, counted: Array | bool = True) -> tuple[Array, Array]:
@@ -82,8 +84,19 @@ def generalised_schur(autocovariance: Array) -> tuple[Array, Array]:
     return _solution(predictor.T, autocovariance[:, 0] * np.cumprod(1 - reflections**2, axis=0))
 
 
+def _with_short_memory(autocovariance: Array, order: int) -> tuple[Array, Array, Array]:
+    """The solution if no frame more than `order` back helps to predict, and the blocks for which that is so."""
+    (blocks, n), (short, logdet) = autocovariance.shape, levinson(autocovariance[:, :order])
+    x, size = np.hstack([short, np.zeros((blocks, n - order))]), 1 << n.bit_length()
+    later = np.fft.irfft(np.fft.rfft(autocovariance, size) * np.fft.rfft(short, size), size)[:, order:n]  # of Σx
+    return x, logdet - (n - order) * np.log(short[:, 0]), np.abs(later).max(axis=1) < FORGOTTEN
+
+
 def first_column(autocovariance: Array, lengths: Array) -> tuple[Array, Array]:
-    """By whichever is faster."""
-    if lengths.min() == autocovariance.shape[1] >= SCHUR_FROM:
-        return generalised_schur(autocovariance)
-    return levinson(autocovariance, lengths=lengths)
+    """By whichever is faster. At high q, most of a long recursion would only add zeros."""
+    if (n := autocovariance.shape[1]) < 4 * SHORT_MEMORY or lengths.min() < n:
+        return levinson(autocovariance, lengths=lengths)
+    x, logdet, done = _with_short_memory(autocovariance, SHORT_MEMORY)
+    if not done.all():
+        x[~done], logdet[~done] = (generalised_schur if n >= SCHUR_FROM else levinson)(autocovariance[~done])
+    return x, logdet

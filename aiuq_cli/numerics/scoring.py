@@ -1,5 +1,7 @@
 """Fisher scoring inside box bounds, with Levenberg–Marquardt damping.
 
+A straight step along a curved ridge ends beside it. Such a step is corrected from where it ends, not refused.
+
 x may have a leading axis of independent problems, which are then solved together, each with its own damping.
 """
 
@@ -14,6 +16,8 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.support.frozen import Frozen
 
 MAX_STEP = 1.5  # parameters are scaled so that a change of 1 is large
+CORRECTIONS = 2  # of one step
+ACROSS = 4.0  # a correction's damping over the curvature along the step, so that it hardly moves along the ridge
 LEAST_DAMPING = 0.1  # keeps parameters that the data do not constrain from wandering
 
 
@@ -30,7 +34,6 @@ class Optimum(Frozen):
     point: Point
     ahead: Array  # x after the step that was too small to be worth a check
     converged: bool
-    evaluations: int
     recent_gain: float  # yet to come, and if it did not converge, also that of the last quarter of the evaluations
 
 
@@ -72,6 +75,14 @@ def _better(point: Point, trial: Point, accepted: Array) -> Point:
     return Point(*(np.where(accepted, new.T, old.T).T for new, old in pairs))
 
 
+def _planned(point: Point, lower: Array, upper: Array, damping: Array) -> tuple[Array, Array, Array]:
+    """The step, the rise that it promises, and the curvature along it."""
+    step = bounded_step(point, lower, upper, damping)
+    slope = np.vecdot(point.gradient, step)
+    promised = slope - np.vecdot(step, np.matvec(point.information, step)) / 2
+    return step, promised, slope / (np.vecdot(step, step) + 1e-300)
+
+
 def maximise(
     evaluate: Callable[[Array], Point],
     start: Array,
@@ -88,21 +99,29 @@ def maximise(
     """
     point = _attempt(evaluate, np.clip(start, lower, upper)) if retreat is not None else None
     point = point or evaluate(np.clip(start if retreat is None else retreat, lower, upper))
-    damping, values = np.full(point.x.shape[:-1], LEAST_DAMPING), []
-    for evaluations in range(1, max_evaluations):
+    damping, values = np.full(point.x.shape[:-1], LEAST_DAMPING), [point.value]
+
+    def stepped(origin: Point, step: Array) -> Point | None:
         values.append(point.value)
-        step = bounded_step(point, lower, upper, damping)
-        slope = np.vecdot(point.gradient, step)
-        promised = slope - np.vecdot(step, np.matvec(point.information, step)) / 2
+        return _attempt(evaluate, np.clip(origin.x + step, lower, upper))
+
+    while True:
+        step, promised, curvature = _planned(point, lower, upper, damping)
         if (promised < tolerance).all():
-            return Optimum(point, np.clip(point.x + step, lower, upper), True, evaluations, np.max(promised))
-        trial = _attempt(evaluate, np.clip(point.x + step, lower, upper))
+            return Optimum(point, np.clip(point.x + step, lower, upper), True, np.max(promised))
+        if len(values) >= max_evaluations:
+            return Optimum(point, point.x, False, np.max(point.value - values[3 * len(values) // 4] + promised))
+        trial = stepped(point, step)
+        for _ in range(CORRECTIONS):
+            if not trial or not (short := trial.value - point.value < promised / 4).any():
+                break
+            back, regained, _ = _planned(trial, lower, upper, np.maximum(ACROSS * curvature, damping))
+            if not (worth := short & (trial.value + regained - point.value > promised / 4)).any():
+                break
+            if corrected := stepped(trial, back * worth[..., None]):
+                trial = _better(trial, corrected, np.asarray(corrected.value > trial.value))
         gained = np.asarray(trial.value - point.value if trial else -np.inf)
         point = _better(point, trial or point, gained > 0)
-        halving = np.maximum(2 * damping, slope / (np.vecdot(step, step) + 1e-300))  # about halves the next step
-        damping = np.where(gained > promised / 4, damping, halving)
+        damping = np.where(gained > promised / 4, damping, np.maximum(2 * damping, curvature))  # about halves the step
         eased: Array = np.maximum(damping / 8, LEAST_DAMPING)
         damping = np.where(gained > promised / 2, eased, damping)
-    return Optimum(
-        point, point.x, False, max_evaluations, np.max(point.value - values[3 * len(values) // 4] + promised)
-    )

@@ -24,40 +24,72 @@ from aiuq_cli.support.frozen import Frozen
 TINY = 1e-12  # beside numbers of about one; it keeps single precision clear of subnormal numbers, which are slow
 
 
-def fold(gram: Array) -> Array:
-    """K such that tr(Σ⁻¹G) = xᵀKx / x₀, made in place from G shaped (..., n, n).
-
-    K[i, k] = C[i, k] − C[n − i, n − k], where C sums G down its diagonals and is zero at index n.
-    """
-    sums = gram
-    for row in range(sums.shape[-1] - 2, -1, -1):
+def _fold_top(top: Array) -> Array:
+    """From the upper half of G + JGJ, which is all that a stationary process can tell of G. J reverses time."""
+    (rows, n), size = top.shape[-2:], top.shape[-1] // 2 + 1
+    sums = np.zeros((*top.shape[:-2], rows + 1, n + 1))
+    sums[..., :rows, :n] = top * ((n - np.add.outer(np.arange(rows), np.arange(n))).clip(0, 2) / 2)
+    for row in range(rows - 2, -1, -1):
         sums[..., row, :-1] += sums[..., row + 1, 1:]
-    for block in sums.reshape(-1, *sums.shape[-2:]):  # one at a time bounds the temporary copy
-        block[1:, 1:] -= block[:0:-1, :0:-1]
-    return sums
+    same, mirrored = sums[..., :size, :size], sums[..., :size, : -size - 1 : -1]
+    folded = np.where(np.tri(size, dtype=bool), (same - mirrored * (1 - np.eye(size))).mT, same + mirrored)
+    once = np.where(2 * np.arange(size) == n, 0.5, 1)  # the middle is its own mirror image
+    return folded * np.outer(once, once / 2)
+
+
+def fold(gram: Array) -> Array:
+    """The data of a block, from G shaped (..., n, n), as a matrix F of half the side.
+
+    tr(Σ⁻¹G) = xᵀKx / x₀, where K[i, k] = C[i, k] − C[n − i, n − k] and C sums G down its diagonals. K is symmetric
+    and changes sign with that mirroring, so F[i, k] = (K[i, k] + K[i, n − k]) / 2 for i, k ≤ n / 2 holds all of it.
+    """
+    rows = (gram.shape[-1] + 1) // 2
+    return _fold_top(gram[..., :rows, :] + gram[..., : -rows - 1 : -1, ::-1])
+
+
+def fold_series(series: Array) -> Array:
+    """The same from values shaped (n, series), by their even and odd parts, in half the products that G takes."""
+    n, rows = len(series), (len(series) + 1) // 2
+    parts = (join(series[:rows], series[: -rows - 1 : -1]) for join in (np.add, np.subtract))
+    even, odd = (part @ part.T / 2 for part in parts)
+    return _fold_top(np.hstack([even + odd, (even - odd)[:, : n - rows][:, ::-1]]))
 
 
 class FoldedSeries(Frozen):
-    """Stands for K where the series are too long for an n × n matrix: K x is found from them by FFT."""
+    """Stands for F where the series are too long for such a matrix: K x is found from them by FFT."""
 
     blocks: Sequence[Array]  # each shaped (series, n)
 
-    def __matmul__(self, x: Array) -> Array:
-        n = x.shape[1]
-        size, product = _transform_size(n), np.empty_like(x)
-        for series, vector, result in zip(self.blocks, x[..., 0], product[..., 0], strict=True):
-            filters, total = np.fft.rfft([vector, np.r_[0, vector[:0:-1]]], size).conj()[:, None], 0
+    def halves(self, x: Array, z: Array) -> Array:
+        """See `_halves`."""
+        size, halves = _transform_size(n := x.shape[1]), np.empty((2, *x.shape))
+        for block, series in enumerate(self.blocks):
+            filters, total = np.fft.rfft([x[block], z[block]], size).conj()[:, None], 0
             for start in range(0, len(series), 8):  # a few at a time stay in the processor's cache
                 spectra = np.fft.rfft(series[start : start + 8].astype(float), size)
-                total += (np.fft.rfft(np.fft.irfft(filters * spectra, size)[..., :n], size).conj() * spectra).sum(
-                    axis=1
-                )
-            forward, backward = np.fft.irfft(total, size)[:, :n]
-            result[:] = forward - np.r_[0, backward[:0:-1]]
-        return product
+                filtered = np.fft.irfft(filters * spectra, size)[..., :n]
+                total += (np.fft.rfft(filtered, size).conj() * spectra).sum(axis=1)
+            halves[:, block] = np.fft.irfft(total, size)[:, :n]
+        return halves
 
 
 type Folded = Array | FoldedSeries
+
+
+def _halves(folded: Folded, x: Array, z: Array) -> Array:
+    """Two vectors for each block. K x is the first, less the mirror image of the second."""
+    if isinstance(folded, FoldedSeries):
+        return folded.halves(x, z)
+    size, halves = folded.shape[-1], np.zeros((2, *x.shape))
+    even, odd = np.matvec(folded, (x + z)[:, :size]), np.vecmat((x - z)[:, :size], folded)
+    halves[..., :size] = even + odd, even - odd
+    return halves
+
+
+def _mirrored(vectors: Array, lengths: Array) -> Array:
+    """(0, vₙ₋₁, …, v₁) of each block, where n is its length."""
+    places = lengths[:, None] - (lags := np.arange(vectors.shape[1]))
+    return vectors[np.arange(len(lengths))[:, None], places % len(lags)] * ((lags > 0) & (places > 0))
 
 
 def _transform_size(n: int) -> int:
@@ -77,16 +109,15 @@ class Evaluation(NamedTuple):
     information: Array  # (block, direction, direction)
 
 
-def _slopes(x: Array, kx: Array, lengths: Array, directions: Array, informed: bool) -> tuple[Array, Array]:
+def _slopes(x: Array, z: Array, kx: Array, lengths: Array, directions: Array, informed: bool) -> tuple[Array, Array]:
     """tr(Σ⁻¹Σ̇) shaped (block, a), and the falls along a of xᵀKx / x₀ and of each trace, shaped (block, a, 1 + b).
 
     With τ_i = n/2 − i, the trace is 2 (τx)ᵀΣ̇x / x₀. Both it and the quadratic form change with Σ through
     ẋ = −Σ⁻¹Σ̇x, so each needs one solve with its gradient by x.
     """
-    (n, x0), lags = (x.shape[1], x[:, :1]), np.arange(x.shape[1])
-    size, mirrored, taper = _transform_size(n), lengths[:, None] - lags, lengths[:, None] / 2 - lags
-    z = np.take_along_axis(x, mirrored % n, axis=1) * ((lags > 0) & (mirrored > 0))
-    filters, inside = _spectra(np.array([z, x, taper * x]), size)[:, None], 1.0 * (mirrored > 0)
+    n, x0 = x.shape[1], x[:, :1]
+    size, taper, inside = _transform_size(n), lengths[:, None] / 2 - np.arange(n), np.arange(n) < lengths[:, None]
+    filters, inside = _spectra(np.array([z, x, taper * x]), size)[:, None], 1.0 * inside
 
     def back(spectra: Array) -> Array:
         return np.fft.irfft(spectra, size)[..., :n] * inside
@@ -111,11 +142,12 @@ def toeplitz_likelihood(
     _, blocks, n = curves.shape
     lengths = np.full(blocks, n) if lengths is None else lengths
     x, logdet = first_column(curves[0], lengths)
-    kx = (folded @ x[:, :, None])[:, :, 0]
+    kx, second = _halves(folded, x, z := _mirrored(x, lengths))
+    kx -= _mirrored(second, lengths)
 
     @np.errstate(all="ignore")
     def slopes(some: slice) -> tuple[Array, Array]:
-        return _slopes(x[some], kx[some], lengths[some], curves[1:, some], informed)
+        return _slopes(x[some], z[some], kx[some], lengths[some], curves[1:, some], informed)
 
     traces, falls = map(np.concatenate, zip(*in_pieces(slopes, blocks, 4 * curves.size, threads), strict=True))
     information = np.zeros((*traces.shape, traces.shape[1]))

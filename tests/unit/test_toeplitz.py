@@ -5,10 +5,17 @@ import pytest
 from scipy import stats
 from scipy.linalg import toeplitz
 
-from aiuq_cli.numerics.prediction import generalised_schur, levinson
+from aiuq_cli.numerics.prediction import first_column, generalised_schur, levinson
 from aiuq_cli.numerics.scoring import Point, maximise
 from aiuq_cli.numerics.tails import chi_square_score, share_of_margin, t_critical
-from aiuq_cli.numerics.toeplitz import FoldedSeries, fold, innovation_scores, run_scores, toeplitz_likelihood
+from aiuq_cli.numerics.toeplitz import (
+    FoldedSeries,
+    fold,
+    fold_series,
+    innovation_scores,
+    run_scores,
+    toeplitz_likelihood,
+)
 
 SERIES = 7
 
@@ -29,7 +36,7 @@ def case(n, nugget):
 @pytest.mark.parametrize(("nugget", "tolerance"), [(0.3, 1e-10), (1e-6, 1e-4)], ids=["regular", "near-singular"])
 def test_value_gradient_and_information_match_dense_algebra(n, nugget, tolerance):
     c, grams, directions = case(n, nugget)
-    problem = np.r_[c[None], directions], fold(grams.copy()), np.full(3, SERIES)
+    problem = np.r_[c[None], directions], fold(grams), np.full(3, SERIES)
     value, gradient, information = toeplitz_likelihood(*problem)
     assert toeplitz_likelihood(*problem, informed=False).gradient == pytest.approx(gradient)
     for block in range(3):
@@ -72,11 +79,48 @@ def test_the_generalised_schur_algorithm_agrees_with_levinsons(n, nugget, tolera
         assert fast == pytest.approx(plain, abs=tolerance * np.abs(plain).max())
 
 
+@pytest.mark.parametrize("n", [1, 2, 3, 40, 41])
+def test_series_fold_as_their_gram_matrix_does(n):
+    series = np.random.default_rng(n).normal(size=(n, 9))
+    assert fold_series(series) == pytest.approx(fold(series @ series.T))
+
+
+def test_blocks_of_unlike_lengths_give_what_each_gives_alone():
+    (c, grams, directions), lengths = case(17, 0.3), np.array([17, 10, 1])
+    curves, folded, alone = np.r_[c[None], directions] * (np.arange(17) < lengths[:, None]), np.zeros((3, 9, 9)), []
+    for block, n in enumerate(lengths):
+        folded[block, : n // 2 + 1, : n // 2 + 1] = own = fold(grams[block, :n, :n])
+        alone.append(toeplitz_likelihood(curves[:, [block], :n], own[None], np.array([SERIES])))
+    together = toeplitz_likelihood(curves, folded, np.full(3, SERIES), lengths)
+    for found, *parts in zip(together, *alone, strict=True):
+        assert found == pytest.approx(np.concatenate(parts))
+
+
+def test_a_recursion_stops_early_only_where_the_rest_adds_nothing():
+    lags = np.arange(400)
+    echo = (lags == 0) + 0.3 * (lags == 399)
+    c = np.vstack([autocovariances(400, 0.3), np.exp(-(lags**0.6)), echo])
+    for quick, plain in zip(first_column(c, np.full(5, 400)), levinson(c), strict=True):
+        assert quick == pytest.approx(plain, abs=1e-9)
+
+
+def test_a_curved_ridge_is_followed_in_few_steps():
+    def evaluate(x):
+        residuals, slopes = np.array([300 * (x[1] - x[0] ** 2), 10 * (x[0] - 1)]), [[-600 * x[0], 300], [10, 0]]
+        return Point(x, -residuals @ residuals / 2, -residuals @ slopes, np.transpose(slopes) @ slopes)
+
+    optimum = maximise(evaluate, np.array([-1.0, 1.0]), np.full(2, -9.0), np.full(2, 9.0), max_evaluations=20)
+    assert optimum.converged
+    assert optimum.ahead == pytest.approx([1, 1], abs=0.01)
+
+
 def test_series_stand_for_their_gram_matrix():
     (c, _, directions), data = case(40, 0.3), np.random.default_rng(0).normal(size=(3, 19, 40))
     grams, series = data.mT @ data, np.full(3, 19)
-    assert FoldedSeries(data) @ c[..., None] == pytest.approx(fold(grams.copy()) @ c[..., None])
-    by_time = innovation_scores(curves := np.r_[c[None], directions], grams[:, None], series[:, None])[:, 0]
+    curves = np.r_[c[None], directions]
+    by_series, by_grams = (toeplitz_likelihood(curves, one, series) for one in (FoldedSeries(data), fold(grams)))
+    assert by_series.value == pytest.approx(by_grams.value)
+    by_time = innovation_scores(curves, grams[:, None], series[:, None])[:, 0]
     scores = run_scores(curves, lambda end: FoldedSeries(data[..., :end]), series, np.array([1, 25, 40]))
     assert scores == pytest.approx(np.add.reduceat(by_time, [0, 1, 25], axis=1))
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.numerics.toeplitz import fold_series
 from aiuq_cli.scattering.likelihood.rings import Rings, StageResidue
 from aiuq_cli.scattering.likelihood.segments import (
     DECIMATION,
+    MAX_BUNDLED,
     MAX_GRAM,
     MAX_GROUPS,
     SEGMENT,
@@ -107,12 +109,14 @@ def reduce_rings(
     sectors: int = 1,
     threads: int = 1,
     weighted: bool = False,
+    scored: bool = True,
 ) -> Rings:
     """Reduce every ring, correcting what the survey found. `segment` is a multiple of DECIMATION.
 
     With `sectors`, each ring is cut by direction, and every piece counts as a ring from here on.
     If `weighted`, a mode counts in proportion to 1 / q. The same particles make them all, so the many modes at
-    high q would otherwise outvote the few that see long lags.
+    high q would otherwise outvote the few that see long lags. Unless the fit is to be `scored` frame by frame, long
+    segments are folded at once, which takes half the time and memory.
     """
     if found.frames.times is not None:
         return _reduce_uneven(spectrum, found, differenced, segment, sectors, threads, weighted)
@@ -130,9 +134,11 @@ def reduce_rings(
         firsts = np.array([runs[number].start + (start + 2) * stride - 2 for number, start in places])
         counts = np.bincount(np.arange(len(places)) * min(MAX_GROUPS, len(places)) // len(places))
         frames = firsts[counts.cumsum() - 1 - counts // 2, None] + stride * np.arange(length)
-        grams = np.zeros((len(grid.counts), len(counts), *[0 if long else length] * 2), np.float32)
+        folded = MAX_BUNDLED < length <= MAX_GRAM and not scored
+        grams = np.zeros((len(grid.counts), len(counts), *[0 if long or folded else length] * 2), np.float32)
         values = np.empty((spans[-1, 1], length), np.float32) if long else None
-        segments.append(Segments(level, sign, counts, frames, grams, spans, values))
+        folds = np.zeros((len(grid.counts), *[length // 2 + 1] * 2)) if folded else None
+        segments.append(Segments(level, sign, counts, frames, grams, spans, values, folds))
     geometry, total = Geometry.of(grid, ring_numbers, spectrum.spread), np.zeros(len(grid.counts))
     weights = _weights(geometry, weighted)
     q = np.array([grid.qx, grid.qy])
@@ -152,7 +158,10 @@ def reduce_rings(
                 while len(pyramid) <= part.level:
                     pyramid.append(decimate(pyramid[-1]))
                 values = pyramid[part.level][start : start + part.length]
-                if part.values is None:
+                if part.folds is not None:
+                    part.folds[ring] += weights[ring] * (fold := fold_series(values))
+                    total[ring] += 2 * fold[0, 0] * (part.level == 0)
+                elif part.values is None:
                     gram += weights[ring] * (product := values @ values.T)
                     total[ring] += product.trace(dtype=float) * (part.level == 0)
                 else:

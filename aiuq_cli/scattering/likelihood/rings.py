@@ -56,7 +56,7 @@ class Rings(Frozen):
     @property
     def nbytes(self) -> int:
         dense = sum(part.grams.nbytes * (1 if part.turns is None else 3) for part in self.uneven)
-        return dense + sum((part.grams if part.values is None else part.values).nbytes for part in self.segments)
+        return dense + sum(part.nbytes for part in self.segments)
 
     @cached_property
     def bundles(self) -> list[Bundle]:

@@ -36,16 +36,22 @@ class Segments(Frozen):
     sign: int
     counts: Array  # how many neighbouring segments each group sums
     frames: Array  # (group, n): the last frame that each value of the group's middle segment depends on
-    grams: Array  # float32 (ring, group, n, n), or with n = 0 if the series are kept
+    grams: Array  # float32 (ring, group, n, n), or with n = 0 if what follows stands for them
     spans: Array  # (ring, 2): each ring's rows among the values
     values: Array | None  # float32 (series, n), of one segment that is longer than MAX_GRAM
+    folds: Array | None = None  # see `fold`, of long segments whose scores are not wanted
 
     @property
     def length(self) -> int:
         return self.frames.shape[1]
 
+    @property
+    def nbytes(self) -> int:
+        return sum(data.nbytes for data in (self.grams, self.values, self.folds) if data is not None)
+
     def __getitem__(self, rings: slice) -> Segments:
-        return replace(self, grams=self.grams[rings], spans=self.spans[rings])
+        folds = None if self.folds is None else self.folds[rings]
+        return replace(self, grams=self.grams[rings], spans=self.spans[rings], folds=folds)
 
     def cut(self, levels: Sequence[Array]) -> Array:
         """The lags that these segments span, from curves for each level of decimation."""
@@ -53,6 +59,9 @@ class Segments(Frozen):
 
     def folded(self, end: int | None = None) -> Folded:
         """All that the likelihood needs of these segments, up to this time within them."""
+        if self.folds is not None:
+            assert end is None
+            return self.folds
         if self.values is None:
             return fold(self.grams[..., :end, :end].sum(axis=1, dtype=float))
         return FoldedSeries([self.values[start:stop, :end] for start, stop in self.spans])
@@ -78,9 +87,9 @@ class Bundle(Frozen):
     def _folded(self) -> Folded:
         if len(self.parts) == 1:
             return self.parts[0].folded()
-        folded = np.zeros((len(self.parts), len(self.series), *[self.parts[0].length] * 2))
+        folded = np.zeros((len(self.parts), len(self.series), *[self.parts[0].length // 2 + 1] * 2))
         for rows, part in zip(folded, self.parts, strict=True):
-            rows[:, : part.length, : part.length] = np.asarray(part.folded())
+            rows[:, : part.length // 2 + 1, : part.length // 2 + 1] = np.asarray(part.folded())
         return folded.reshape(-1, *folded.shape[2:])
 
     def evaluated(self, levels: Sequence[Array], informed: bool, threads: int) -> Evaluation:
