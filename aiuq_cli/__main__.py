@@ -11,10 +11,10 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that cleaning up runs
     tune_process()
-    from aiuq_cli.commands.app import run
+    from aiuq_cli.support.lazy import imported
 
     try:
-        run(sys.argv[1:])
+        imported("aiuq_cli.commands.app").run(sys.argv[1:])
     finally:
         gc.freeze()  # which spares the exit a last collection
 

@@ -6,7 +6,6 @@ results/NAME.py         its type, if it holds more than every result does
 report/figures/NAME.py  `figures(result)`, if it has any
 """
 
-import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +13,7 @@ from pydantic import BeforeValidator
 
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings.base import Settings
+from aiuq_cli.support.lazy import imported
 
 if TYPE_CHECKING:
     from aiuq_cli.pipeline.record import Progress
@@ -43,7 +43,7 @@ class Run(Settings):
 
 
 def analyse(name: str, source: Any, settings: Settings, progress: Progress = lambda *_: None) -> Result:
-    return importlib.import_module(f"aiuq_cli.analyses.{name}").run(source, settings, progress)
+    return imported(f"aiuq_cli.analyses.{name}").run(source, settings, progress)
 
 
 def on_video[Found](analysis: Callable[[Pipeline, Any], Found]) -> Callable[[Any, Any, Progress], Found]:

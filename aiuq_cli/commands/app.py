@@ -1,6 +1,5 @@
 """The command line. Only the command that is asked for is imported."""
 
-import importlib
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from aiuq_cli import __version__
 from aiuq_cli.analyses.registry import ANALYSES
 from aiuq_cli.report.text import printable
 from aiuq_cli.support.errors import AiuqError
+from aiuq_cli.support.lazy import imported
 
 COMMANDS = {
     **ANALYSES,
@@ -40,7 +40,7 @@ def _top(
 
 
 def _command(arguments: Sequence[str]) -> Callable[..., None]:
-    module = importlib.import_module(f"aiuq_cli.commands.{arguments[0]}")
+    module = imported(f"aiuq_cli.commands.{arguments[0]}")
     return module.command_for(arguments[1:]) if arguments[0] == "run" else module.command
 
 

@@ -49,7 +49,7 @@ VERSIONS = {
     "load": 3,
     "repairs": 1,
     "places": 1,
-    "transform": 8,
+    "transform": 9,
     "rings": 11,
     "fit": 11,
     "intervals": 10,

@@ -1,8 +1,13 @@
 """Small operations on arrays of complex modes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.threads import in_pieces
+
+PIECES = 4  # times as many as for one real array, since the work holds several complex ones
 
 
 def power_of(modes: Array) -> Array:
@@ -10,6 +15,33 @@ def power_of(modes: Array) -> Array:
     power = np.square(modes.real)
     power += np.square(modes.imag)
     return power
+
+
+def by_frames[Found](work: Callable[[Array], Found], frames: Array, modes: Array) -> list[Found]:
+    """The work on a few of the `frames` of `modes` at a time, so that what it makes stays in the processor's cache."""
+    return list(in_pieces(lambda some: work(frames[some]), len(frames), PIECES * len(frames) * modes.shape[1], 1))
+
+
+def weighted_power(modes: Array, weights: Array) -> Array:
+    """Σ weight |mode|² of each frame."""
+    return np.square(modes.view(modes.real.dtype)) @ weights.repeat(2).astype(modes.real.dtype)
+
+
+def summed_power(modes: Array) -> Array:
+    """Σ |mode|² over the frames, for each mode."""
+    parts = modes.view(modes.real.dtype)
+    return np.einsum("tm,tm->m", parts, parts).reshape(-1, 2).sum(axis=1, dtype=float)
+
+
+def mean_power(modes: Array, frames: Array) -> Array:
+    """Of each mode over these frames."""
+    return np.sum(by_frames(lambda some: summed_power(modes[some]), frames, modes), axis=0) / len(frames)
+
+
+def mean_change(modes: Array, starts: Array, lag: int = 1) -> Array:
+    """The mean power of each mode's change over the `lag` frames after these."""
+    sums = by_frames(lambda some: summed_power(modes[some + lag] - modes[some]), starts, modes)
+    return np.sum(sums, axis=0) / len(starts)
 
 
 def reciprocal(values: Array) -> Array:

@@ -27,16 +27,21 @@ MAJORITY = 0.7  # of the images must look round
 INSTANTS = 24  # that stand for an exposure
 
 
+def _places(chosen: Array) -> Array:
+    """As `np.nonzero`, which is ten times slower on several axes."""
+    return np.array(np.unravel_index(np.flatnonzero(chosen), chosen.shape))
+
+
 def _lone_spots(images: list[Array], size: int) -> Array:
     """The rough places, shaped (3, spot), of strong spots that move: bright, or dark if those are stronger."""
     coarse = np.array([binned(image, size) for image in images])
     coarse -= coarse.mean(axis=0)
     high, low = np.median(coarse.max(axis=(1, 2))), -np.median(coarse.min(axis=(1, 2)))
     coarse *= 1 if high > low else -1
-    strong = np.array(np.nonzero(coarse[:, 1:-1, 1:-1] > 0.3 * max(high, low)))
+    strong = _places(coarse[:, 1:-1, 1:-1] > 0.3 * max(high, low))
     peaks = np.zeros(coarse.shape, bool)
     peaks[:, 1:-1, 1:-1][*strong] = sliding_window_view(coarse, (3, 3), (1, 2))[*strong].reshape(-1, 9).argmax(1) == 4
-    inner = np.array(np.nonzero(peaks[:, ALONE:-ALONE, ALONE:-ALONE]))
+    inner = _places(peaks[:, ALONE:-ALONE, ALONE:-ALONE])
     frame, y, x = inner[:, sliding_window_view(peaks, (2 * ALONE + 1,) * 2, (1, 2))[*inner].sum(axis=(1, 2)) == 1]
     return np.array([frame, (y + ALONE) * size + size // 2, (x + ALONE) * size + size // 2])
 

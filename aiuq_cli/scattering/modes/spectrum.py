@@ -1,7 +1,10 @@
 """The transform stage: a stream of frames becomes the time series of the Fourier modes that carry signal."""
 
 from bisect import bisect
+from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import batched
 from typing import NamedTuple
 
@@ -26,9 +29,10 @@ from aiuq_cli.scattering.modes.grid import (
     ring_spacing,
     window_spread,
 )
+from aiuq_cli.scattering.modes.power import power_of
 from aiuq_cli.scattering.modes.roundness import smear_limit
 from aiuq_cli.scattering.modes.stripes import Stripes, lines_near_axes, striped_axes
-from aiuq_cli.scattering.modes.transform import FrameTransform
+from aiuq_cli.scattering.modes.transform import FrameTransform, padded_shape
 from aiuq_cli.support.errors import InputError
 from aiuq_cli.support.frozen import Frozen
 
@@ -78,19 +82,20 @@ def _preview(frames: dict[int, Array], transform: FrameTransform, threads: int) 
     lines = {min(frames): lines_near_axes(0 * first)}
 
     def moments(indices: list[int]) -> tuple[Array, Array]:
-        total, squares = np.zeros_like(first), np.zeros(first.shape, np.float32)
+        total, squares = np.zeros_like(first), np.zeros_like(first.view(np.float32))
         for index in indices:
-            change = transform(frames[index], index)[0] - first
+            change = transform(frames[index], index)[0]
+            change -= first
             lines[index] = lines_near_axes(change)
             total += change
-            squares += change.real**2 + change.imag**2
-        return total, squares
+            squares += np.square(parts := change.view(np.float32), out=parts)
+        return total, squares[:, ::2] + squares[:, 1::2]
 
     others, count = list(frames)[1:], len(frames)
     halves = threaded_map(moments, (others[::2], others[1::2]), threads)  # the same sums on any thread count
     total, squares = (np.add(*pair) for pair in zip(*halves, strict=True))
     return _Preview(
-        (squares - np.abs(total) ** 2 / count) / max(count - 1, 1),
+        (squares - power_of(total) / count) / max(count - 1, 1),
         count,
         striped_axes([lines[index] for index in frames]),
     )
@@ -129,6 +134,31 @@ def largest_ring(counts: Array, modes: float) -> int:
     return sizes[max(fitting - 1, 0)]
 
 
+def _appearance(
+    frames: list[Array], window: Array, framing: Framing, seen: _Preview, noise: float, moving: float, width: float
+) -> tuple[tuple[float, float], Appearance]:
+    """With the window's spread. `moving` is a pixel's variance beyond the noise, and `width` is a particle's."""
+    stride = max(1, min(window.shape) // 128)
+    sampled = (slice(stride // 2, None, stride),) * 2
+    samples: list[Array] = [frame[sampled] for frame in frames]
+    sample = np.array(samples, np.float32)
+    if framing.windowed and was_subtracted_and_clipped(sample):
+        raise InputError(
+            "A mean or median image was subtracted from these frames, and what fell below zero was cut off, which"
+            " makes motion look faster. Fit the frames as they were recorded: a static background does no harm."
+        )
+    variance = (sample - sample.mean(axis=(1, 2), keepdims=True)).var(axis=0, ddof=1)
+    return window_spread(window, framing.aspect, variance - 0.9 * noise, stride), Appearance(
+        noise,
+        saturated_share(frames),
+        interlacing(seen.power),
+        seen.striped,
+        smear_limit(frames, window > 0, width) if framing.windowed and framing.aspect == 1 else np.inf,
+        rim_share(window[sampled], variance, noise, moving),
+        moving_spots(frames, window, width, noise),
+    )
+
+
 def transform_video(
     blocks: Iterable[Block],
     frames: range,
@@ -138,13 +168,10 @@ def transform_video(
     threads: int = 1,
 ) -> Spectrum:
     """Transform the `frames` that `blocks` yields. `preview` holds a few frames from across the video."""
-    from aiuq_cli.numerics.fftw import pyfftw
-
     shape = padded = next(iter(preview.values())).shape
     window = np.ones(shape, np.float32)
-    if framing.windowed:  # padding a windowed frame is harmless, and a prime size is twelve times slower
-        window = make_window(shape, mask)
-        padded = (pyfftw.next_fast_len(shape[0]), 2 * pyfftw.next_fast_len((shape[1] + 1) // 2))
+    if framing.windowed:
+        window, padded = make_window(shape, mask), padded_shape(shape)
     spacing = ring_spacing(shape, framing.aspect, framing.windowed)
     grid = make_grid(padded, framing.aspect, ring_edges(spacing, framing.aspect, framing.windowed))
 
@@ -153,12 +180,11 @@ def transform_video(
     if stripes := [Stripes.of(axis, list(preview.values()), window) for axis in axes]:
         grid = grid.without_axes(axes, 1.5 * spacing)  # the window spreads a line of modes by about one step
         seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1, stripes), threads)
+    seen = seen._replace(striped=axes)
     power = grid.ring_mean(seen.power[grid.column, grid.row].astype(float))
     noise = float(power[grid.edges[1:] >= 0.85 * grid.edges[-1]].mean())
-    excess, smear = _excess(grid, power, noise, seen.frames), np.inf
+    excess = _excess(grid, power, noise, seen.frames)
     moving, width = 2 * excess @ grid.counts / np.prod(padded), _image_width(grid, excess)
-    if framing.windowed and framing.aspect == 1:
-        smear = smear_limit(preview.values(), window > 0, width)
     if framing.reach is None:
         rings = _rings_with_signal(grid, excess, noise)
     else:
@@ -166,7 +192,7 @@ def transform_video(
     grid, _ = grid.thinned(largest_ring(grid.counts[:rings], framing.max_values / len(frames)), rings)
 
     transform = FrameTransform(window, padded, int(grid.column.max()) + 1, stripes, TOGETHER)
-    where = grid.column * padded[0] + grid.row
+    where = transform.places(grid)
     modes = np.empty((len(frames), len(where)), np.complex64)
     quiet = _noise_places(padded[0], int(grid.column.max()) + 1)
     noise_modes, brightness = np.empty((len(frames), len(quiet)), np.complex64), np.empty(len(frames))
@@ -175,24 +201,10 @@ def transform_video(
         start, decode = block
         for some in batched(decode(), transform.together, strict=False):
             rows, start = slice(start, start + len(some)), start + len(some)
-            spectra, brightness[rows] = transform.of_frames(some, frames[rows])
-            for places, kept in ((where, modes), (quiet, noise_modes)):
-                spectra.reshape(len(some), -1).take(places, axis=1, out=kept[rows], mode="clip")
+            brightness[rows] = transform.gather(some, frames[rows], (where, modes[rows]), (quiet, noise_modes[rows]))
 
-    for _ in threaded_map(work, blocks, threads):
-        pass
-    stride = max(1, min(shape) // 128)
-    sampled = (slice(stride // 2, None, stride),) * 2
-    samples: list[Array] = [frame[sampled] for frame in preview.values()]
-    sample = np.array(samples, np.float32)
-    if framing.windowed and was_subtracted_and_clipped(sample):
-        raise InputError(
-            "A mean or median image was subtracted from these frames, and what fell below zero was cut off, which"
-            " makes motion look faster. Fit the frames as they were recorded: a static background does no harm."
-        )
-    variance = (sample - sample.mean(axis=(1, 2), keepdims=True)).var(axis=0, ddof=1)
-    spread = window_spread(window, framing.aspect, variance - 0.9 * noise, stride)
-    saturated, rim = saturated_share(preview.values()), rim_share(window[sampled], variance, noise, moving)
-    spots = moving_spots(preview.values(), window, width, noise)
-    appearance = Appearance(noise, saturated, interlacing(seen.power), axes, smear, rim, spots)
-    return Spectrum(modes, noise_modes, grid, brightness, spacing, coarse_window(window), spread, appearance)
+    with ThreadPoolExecutor(1) as beside:  # this look at a few frames need not hold up the rest
+        look = partial(_appearance, list(preview.values()), window, framing, seen, noise, moving, width)
+        looked = beside.submit(look).result if threads > 1 else look
+        deque(threaded_map(work, blocks, threads), 0)
+    return Spectrum(modes, noise_modes, grid, brightness, spacing, coarse_window(window), *looked())

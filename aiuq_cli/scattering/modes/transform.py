@@ -7,11 +7,25 @@ from itertools import product
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.stripes import Stripes
 from aiuq_cli.support.errors import InputError
 
 ALIGNED = 8  # values; FFTW is up to twice as fast if every row starts on a cache line
+QUICKEST = (8, 10, 12)  # times a power of two: lengths that take FFTW a third less time than other smooth ones
+MAX_PADDING = 1.05  # more would add more modes to the later stages than it saves
 TOGETHER_PIXELS = 420_000  # in one transform; more leave the processor's cache
+
+
+def padded_shape(shape: Sequence[int]) -> tuple[int, int]:
+    """A little larger, since zeros round a windowed frame are harmless, and a prime size is twelve times slower."""
+    from aiuq_cli.numerics.fftw import pyfftw
+
+    def padded(side: int, multiple: int) -> int:
+        quickest = min(factor << ((side - 1) // factor).bit_length() for factor in QUICKEST)
+        return quickest if quickest <= MAX_PADDING * side else multiple * pyfftw.next_fast_len(-(-side // multiple))
+
+    return padded(shape[0], 1), padded(shape[1], 2)
 
 
 class FrameTransform:
@@ -66,7 +80,18 @@ class FrameTransform:
         self._local.columns.execute()
         return self._local.spectra[: len(frames)], means
 
+    def places(self, grid: Grid) -> Array:
+        """Of these modes in a flattened spectrum."""
+        return grid.column * self._shape[0] + grid.row
+
+    def gather(self, frames: Array | Sequence[Array], numbers: Sequence[int], *wanted: tuple[Array, Array]) -> Array:
+        """Each frame's mean. `wanted` pairs places with the array, shaped (frame, place), that receives their modes."""
+        spectra, means = self.of_frames(frames, numbers)
+        for places, modes in wanted:
+            spectra.reshape(len(frames), -1).take(places, axis=1, out=modes, mode="clip")
+        return means
+
     def __call__(self, frame: Array, index: int) -> tuple[Array, float]:
-        """The same for one frame."""
+        """The spectrum and the mean of one frame."""
         spectra, means = self.of_frames([frame], [index])
         return spectra[0], means[0]

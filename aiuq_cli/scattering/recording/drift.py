@@ -13,7 +13,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 from aiuq_cli.scattering.modes.appearance import Appearance
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import turns
+from aiuq_cli.scattering.modes.power import by_frames, turns
 from aiuq_cli.support.frozen import Frozen
 
 DRIFT_BATCHES = 16
@@ -46,7 +46,8 @@ class Phases(Frozen):
     def _cross_spectra(self, modes: Array) -> Array:
         """Of each frame with the next, summed within batches of steps, shaped (batch, mode)."""
         starts = np.linspace(0, len(self.steps), min(DRIFT_BATCHES, len(self.steps)), endpoint=False).astype(int)
-        return np.add.reduceat(modes[self.steps + 1] * modes[self.steps].conj(), starts, axis=0).astype(complex)
+        batches = np.split(self.steps, starts[1:])
+        return np.array([(modes[steps + 1] * modes[steps].conj()).sum(axis=0) for steps in batches], complex)
 
     @cached_property
     def _products(self) -> Array:
@@ -112,23 +113,31 @@ class Phases(Frozen):
         Where modes are fewer than particles, or noisy, they set the level instead.
         """
         q, root = self.q.astype(np.float32), np.sqrt(self.weights).astype(np.float32)
-        before, turn = self.modes[self.steps] * root, np.exp(1j * (velocity @ q)).astype(np.complex64)
-        after = self.modes[self.steps + 1] * (root * turn)
+        turn = np.exp(1j * (velocity @ q)).astype(np.complex64)
         curvature = (q * (self.weights * self.covariance(velocity))) @ q.T
-        phases, inverse = (after * before.conj()).imag, np.linalg.pinv(curvature)
-        pulls = phases @ q.T
+        inverse = np.linalg.pinv(curvature)
+        reach = ((inverse @ q) ** 2).sum(axis=0).astype(np.float32)
+
+        def measured(places: Array) -> Array:
+            """For each step: its pull, its power, that of it and the next together, and what its modes could shift."""
+            steps = self.steps[places[0] : places[-1] + 2]
+            before, after = self.modes[steps] * root, self.modes[steps + 1] * (root * turn)
+            phases, over_two = (after * before.conj()).imag.copy(), _row_powers(after[1:] * turn - before[:-1])
+            found = np.c_[phases @ q.T, _row_powers(after - before), np.r_[over_two, 0], phases**2 @ reach]
+            return found[: len(places)]
+
+        found = np.vstack(by_frames(measured, np.arange(len(self.steps)), self.modes))
+        pulls, own, over_two, by_modes = found[:, :2], found[:, 2], found[:-1, 3], found[:, 4].mean()
         shared = -pulls @ inverse
-        own, over_two = _row_powers(after - before), _row_powers(after[1:] * turn - before[:-1])
         growth = np.median(over_two) - np.median(own)  # any noise cancels here, and so may most of a gel's motion
         motion = max(min(own.mean() - 2 * self.appearance.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
         variance = (SPREAD_OF_MAD * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
-        by_modes = np.mean(phases**2, axis=0) @ ((inverse @ q) ** 2).sum(axis=0)
         return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)
 
 
 def _row_powers(modes: Array) -> Array:
     parts = modes.view(np.float32)
-    return np.einsum("tm,tm->t", parts, parts)
+    return np.vecdot(parts, parts)
 
 
 def error_of_sum(pulls: Array) -> Array:

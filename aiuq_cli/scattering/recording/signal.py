@@ -6,7 +6,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
+from aiuq_cli.scattering.modes.power import power_of, reciprocal, summed_power, turns
 from aiuq_cli.scattering.modes.spectrum import CORE_SHARE
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.frozen import Frozen
@@ -100,5 +100,6 @@ def rough_structure(
         apart = (later - earlier)[:1] if times is None else times[later] - times[earlier]
         turn = turns(np.outer(apart, velocity[0] * grid.qx + velocity[1] * grid.qy)) if velocity.any() else 1
         lags.append(apart[0] if times is None else apart.mean())
-        columns.append(grid.ring_mean(power_of(modes[later] * turn - modes[earlier]).mean(0, dtype=float)))
+        change = (modes[later] * turn if velocity.any() else modes[later]) - modes[earlier]
+        columns.append(grid.ring_mean(summed_power(change)) / len(change))
     return np.array(lags), np.stack(columns, axis=1)

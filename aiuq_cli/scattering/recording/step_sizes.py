@@ -1,13 +1,14 @@
 """What the size of each step between frames says of the time that it spans."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import power_of, reciprocal
+from aiuq_cli.scattering.modes.power import by_frames, mean_change, reciprocal, weighted_power
 from aiuq_cli.support.errors import InputError
 
 MIN_STEPS = 40  # fewer cannot show two kinds of step
@@ -27,18 +28,24 @@ class StepSizes(NamedTuple):
 
 def step_sizes(modes: Array, grid: Grid, usable: Array) -> StepSizes:
     """Each ring counts by how well it shows the growth from one step to two."""
-    modes, twice = modes - modes.mean(axis=0), usable[1:] & usable[:-1]
-    changes = [power_of(modes[lag:] - modes[:-lag]) for lag in (1, 2)]
-    first, second = (grid.ring_mean(one[used].mean(axis=0)) for one, used in zip(changes, (usable, twice), strict=True))
+    still, twice = modes.mean(axis=0), usable[1:] & usable[:-1]
+    first, second = (
+        grid.ring_mean(mean_change(modes, np.flatnonzero(used), lag)) for lag, used in ((1, usable), (2, twice))
+    )
     weights = grid.per_mode((second - first).clip(0) * reciprocal(first**2 * np.sqrt(grid.counts))).astype(np.float32)
-    q, sizes = (weights * np.array([grid.qx, grid.qy], np.float32)).T, []
-    for lag, change in enumerate(changes, 1):
-        pulls = (modes[lag:] * modes[:-lag].conj()).imag @ q
-        curvature = power_of(modes[lag:] + modes[:-lag]) @ (weights * grid.q2 / 8).astype(np.float32)
-        total = (change @ weights).astype(float)
-        sizes.append(np.maximum(total - (pulls**2).sum(axis=1) * reciprocal(curvature), 0.01 * total) + 1e-30)
-    single, total = sizes[0][usable], (changes[0] @ weights)[usable]
-    return StepSizes(single, np.median(sizes[1][twice]) / np.median(single), total - single)
+    q, bends = (weights * np.array([grid.qx, grid.qy], np.float32)).T, (weights * grid.q2 / 8).astype(np.float32)
+
+    def sizes(lag: int, starts: Array) -> Array:
+        """Of the steps from these frames: without the shift, and with it."""
+        some = modes[starts[0] : starts[-1] + 1 + lag] - still
+        earlier, later = some[:-lag], some[lag:]
+        total, pulls = weighted_power(later - earlier, weights).astype(float), (later * earlier.conj()).imag @ q
+        shift = (pulls**2).sum(axis=1) * reciprocal(weighted_power(later + earlier, bends))
+        return np.array([np.maximum(total - shift, 0.01 * total) + 1e-30, total])
+
+    one, two = (np.hstack(by_frames(partial(sizes, lag), np.arange(len(modes) - lag), modes)) for lag in (1, 2))
+    single, total = one[:, usable]
+    return StepSizes(single, np.median(two[0, twice]) / np.median(single), total - single)
 
 
 def _gamma_shape(log_ratio: float) -> float:

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.appearance import Appearance
-from aiuq_cli.scattering.modes.power import power_of, reciprocal
+from aiuq_cli.scattering.modes.power import mean_change, mean_power, reciprocal, weighted_power
 from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording.drift import Phases, Velocity
 from aiuq_cli.scattering.recording.frames import Frames, find_frames
@@ -110,12 +110,8 @@ def survey(
     modes = spectrum.modes.take(index, axis=1)
     frames = known.frames if known else find_frames(modes, grid, breaks, times, spectrum.noise_modes)
     steps = np.flatnonzero(frames.usable)
-
-    def ring_power(values: Array) -> Array:
-        return grid.ring_mean(power_of(values).mean(axis=0, dtype=float))
-
-    step_power, power = ring_power(modes[steps + 1] - modes[steps]), ring_power(modes)
-    amplitude = np.sqrt(power_of(modes) @ grid.per_mode(reciprocal(step_power)).astype(np.float32), dtype=float)
+    step_power, power = map(grid.ring_mean, (mean_change(modes, steps), mean_power(modes, np.arange(len(modes)))))
+    amplitude = np.sqrt(weighted_power(modes, grid.per_mode(reciprocal(step_power))), dtype=float)
     amplitude[amplitude == 0] = amplitude[frames.blank] = amplitude[steps].mean()
     light = find_illumination(amplitude, spectrum.brightness, frames.usable)
     centred = lost_its_mean(modes, grid)
@@ -124,7 +120,7 @@ def survey(
     modes *= (1 / light.gain).astype(np.float32)[:, None]
     modes -= (mean_image := modes[np.union1d(steps, steps + 1)].mean(axis=0))
 
-    mode_variance = power_of(modes[steps]).mean(axis=0, dtype=float)
+    mode_variance = mean_power(modes, steps)
     variance = grid.ring_mean(mode_variance)
     lasting = np.clip(1 - step_power * reciprocal(2 * variance), 0.05, 1)
     weights = grid.per_mode(lasting * reciprocal(step_power))

@@ -19,7 +19,7 @@ from aiuq_cli.scattering.modes.grid import (
 )
 from aiuq_cli.scattering.modes.spectrum import CORE_SHARE, Framing, Spectrum, largest_ring
 from aiuq_cli.scattering.modes.stripes import Stripes
-from aiuq_cli.scattering.modes.transform import FrameTransform
+from aiuq_cli.scattering.modes.transform import FrameTransform, padded_shape
 from aiuq_cli.scattering.space.patches import Patch, least_slope, signal_below
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.frozen import Frozen
@@ -50,8 +50,8 @@ class _Patch(Frozen):
             if masked:  # so that the neighbours do not even move the mean
                 pixels = np.where(used, pixels, pixels.mean((1, 2), np.float32, keepdims=True, where=used))
             rows = slice(first + start, first + start + len(pixels))
-            spectra, self.brightness[rows] = self.transform.of_frames(pixels, range(rows.start, rows.stop))
-            spectra.reshape(len(pixels), -1).take(self.where, axis=1, out=self.modes[rows], mode="clip")
+            wanted = self.where, self.modes[rows]
+            self.brightness[rows] = self.transform.gather(pixels, range(rows.start, rows.stop), wanted)
 
 
 def _binned_patch(patch: Patch, size: int) -> Patch:
@@ -97,9 +97,7 @@ class PatchTransforms:
 
     def _grid(self, shape: tuple[int, int], reach: float, wide: bool) -> tuple[Grid, tuple[int, int]]:
         """The modes of a patch, and the shape to which it is padded."""
-        from aiuq_cli.numerics.fftw import pyfftw
-
-        padded = (pyfftw.next_fast_len(shape[0]), 2 * pyfftw.next_fast_len((shape[1] + 1) // 2))
+        padded = padded_shape(shape)
         edges = ring_edges(spacing := ring_spacing(shape, self._aspect), self._aspect, True)
         edges = edges[: max(MIN_RINGS, int(np.searchsorted(edges, reach))) + 1]
         if wide and len(edges) > 2 * MIN_RINGS:
@@ -117,7 +115,7 @@ class PatchTransforms:
         if patch.used.all() and not stripes:  # like tiles share their buffers
             transform = self._shared.setdefault(window.shape, transform)
         modes = np.empty((frames, len(grid.qx)), np.complex64)
-        return _Patch(patch, grid, window, transform, grid.column * padded[0] + grid.row, modes, np.empty(frames))
+        return _Patch(patch, grid, window, transform, transform.places(grid), modes, np.empty(frames))
 
     def add(self, first: int, frames: Sequence[Array]) -> None:
         block = np.array([binned(frame, self._size) for frame in frames] if self._size > 1 else frames)
