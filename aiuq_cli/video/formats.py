@@ -1,6 +1,5 @@
 """Which reader opens which file. A new format is a module with a `Reader`, and a row here."""
 
-import importlib
 import shlex
 import sys
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.errors import AiuqError, InputError
+from aiuq_cli.support.lazy import imported
 
 if TYPE_CHECKING:
     from aiuq_cli.video.stack import Reader, Stack
@@ -86,7 +86,7 @@ def _format_of(path: Path) -> Format:
 
 def _reader(format: Format) -> Reader:
     try:
-        return getattr(importlib.import_module(f"aiuq_cli.video.{format.module}"), format.reader)
+        return getattr(imported(f"aiuq_cli.video.{format.module}"), format.reader)
     except ModuleNotFoundError as error:
         if format.package is None:
             raise

@@ -51,6 +51,7 @@ def reciprocal(values: Array) -> Array:
 
 def turns(angles: Array) -> Array:
     """exp(i angles) in single precision, which is several times faster by its parts."""
-    angles, values = angles.astype(np.float32), np.empty(angles.shape, np.complex64)
-    values.real, values.imag = np.cos(angles), np.sin(angles)
+    angles, values = angles.astype(np.float32, copy=False), np.empty(angles.shape, np.complex64)
+    np.cos(angles, out=values.real)
+    np.sin(angles, out=values.imag)
     return values

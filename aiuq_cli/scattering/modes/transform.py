@@ -38,7 +38,8 @@ class FrameTransform:
     def __init__(
         self, window: Array, shape: tuple[int, int], columns: int, stripes: Sequence[Stripes] = (), block: int = 1
     ) -> None:
-        self._window = window / np.float32(np.sqrt(window.size))
+        self._pixels, self._height, self._width = window.size, *window.shape
+        self._window = np.pad(window / np.float32(np.sqrt(window.size)), ((0, 0), (0, shape[1] - self._width)))
         self._shape, self._columns = shape, columns
         self.together = int(np.clip(TOGETHER_PIXELS // window.size, 1, block))
         self._local = threading.local()
@@ -51,7 +52,7 @@ class FrameTransform:
         padded = pyfftw.zeros_aligned((count, height, width), np.float32)
         stride = (width // 2 // ALIGNED + 1) * ALIGNED
         by_row = pyfftw.empty_aligned((count, height, stride), np.complex64)[..., : width // 2 + 1]
-        local.frames = padded[:, : self._window.shape[0], : self._window.shape[1]]
+        local.frames = padded[:, : self._height]  # whole rows are quicker, and the window keeps their ends at zero
         local.spectra = pyfftw.empty_aligned((count, self._columns, height), np.complex64)
         flags = ("FFTW_ESTIMATE",)  # plans in a millisecond, and gives the same bits on every run
         local.rows = pyfftw.FFTW(padded, by_row, axes=(2,), flags=flags)
@@ -61,11 +62,12 @@ class FrameTransform:
         """The spectra shaped (frame, column, row), valid until this thread's next call, and each frame's mean."""
         if not hasattr(self._local, "columns"):
             self._plan()
-        own = self._local.frames[: len(frames)]
+        rows = self._local.frames[: len(frames)]
+        own = rows[..., : self._width]
         with np.errstate(all="ignore"):
             for target, source in [(own, frames)] if isinstance(frames, np.ndarray) else zip(own, frames, strict=True):
                 np.copyto(target, source, casting="unsafe")
-            means = np.einsum("tyx->ty", own).sum(axis=1, dtype=float) / self._window.size
+            means = np.einsum("tyx->ty", rows).sum(axis=1, dtype=float) / self._pixels
         if not (finite := np.isfinite(means)).all():
             raise InputError(
                 f"Frame {numbers[finite.argmin()]} holds values that are not finite. Use --frames or --roi to leave"
@@ -74,8 +76,8 @@ class FrameTransform:
         for stripes, frame in product(self._stripes, own):
             stripes.remove(frame)
         if not self._stripes:
-            own -= means.astype(np.float32)[:, None, None]
-        own *= self._window
+            rows -= means.astype(np.float32)[:, None, None]
+        rows *= self._window
         self._local.rows.execute()
         self._local.columns.execute()
         return self._local.spectra[: len(frames)], means

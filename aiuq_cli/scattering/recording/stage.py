@@ -98,24 +98,30 @@ class StagePath(Frozen):
         left = replace(self, steps=self._slow_steps)
         return np.sqrt(left.variogram(lags) + np.outer(np.arange(lags), anchored_steps(left.steps).mean(axis=0)) ** 2)
 
-    def _leaks(self, path: Array) -> Array:
-        return np.sin(np.sqrt(self.spread) * (path - path.mean(axis=0))).astype(np.float32)
+    @cached_property
+    def _paths(self) -> tuple[Array, Array]:
+        """The path and then its slow part, shaped (2, frame, x and y), and what each makes the window leak."""
+        paths = np.array([_path(self.steps), _path(self._slow_steps)])
+        leaks = np.sin(np.sqrt(self.spread) * (paths - paths.mean(axis=1, keepdims=True)))
+        return paths.astype(np.float32), leaks.astype(np.float32)
 
     def followed(self, modes: Array, q: Array, steps: Array | None, drawn: bool = True) -> Array:
         """One ring's modes as seen from the sample, less what stays with the camera, if `steps` are given to find it.
 
         Least squares would take some of the sample's slow motion with it. A value `drawn` within its error does not.
         """
-        path = _path(self.steps)
+        ((path, slow), (leaks, slow_leaks)), q = self._paths, q.astype(np.float32)
         turn = turns(path @ q)
         seen = modes * turn
         if steps is None:
             return seen
-        leaks = self._leaks(path)
         camera, variance, edges = static_image(seen, turn, leaks, modes[steps].mean(axis=0), steps)
         error = drawn * np.sqrt(variance.clip(0)) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
-        if not self.stiff:
-            return seen - (camera + error).astype(np.complex64) * turn
-        slow = _path(self._slow_steps)
-        seen -= camera.astype(np.complex64) * turn + error.astype(np.complex64) * turns(slow @ q)
-        return seen - (leaks - self._leaks(slow)) @ edges.astype(np.complex64)
+        turn *= (camera if self.stiff else camera + error).astype(np.complex64)
+        seen -= turn
+        if self.stiff:
+            seen -= error.astype(np.complex64) * turns(slow @ q)
+            seen -= ((leaks - slow_leaks) @ np.ascontiguousarray(edges, np.complex64).view(np.float32)).view(
+                np.complex64
+            )
+        return seen

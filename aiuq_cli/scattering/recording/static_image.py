@@ -3,13 +3,17 @@
 Modes are shaped (frame, mode). Seen from the sample, such an image C is turned by exp(i q·path) in each frame.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.cosines import cosine_transform
+from aiuq_cli.scattering.modes.power import power_of
 
 REWEIGHTINGS = 8
+SETTLED = 0.02  # a relative change of the spectrum that needs no further round
 SPECTRUM_MODES = 128  # of a ring, from which its spectrum in time is found
 
 
@@ -19,17 +23,34 @@ class StaticImage(NamedTuple):
     edges: Array  # L, shaped (x and y, mode)
 
 
-def _band_grams(seen: Array, turn: Array, leaks: Array, steps: Array, bands: Array) -> Array:
-    """The products (band, mode, 4, 4) of seen, turn and the two leaks, within bands of frequency."""
-    from scipy.fft import dct
+@lru_cache(maxsize=4)
+def _bands(frequencies: int) -> Array:
+    """Membership, shaped (band, frequency), in bands that widen with the frequency."""
+    starts = np.unique(np.geomspace(1, frequencies, 3 * frequencies.bit_length()).astype(int)) - 1
+    return np.repeat(np.eye(len(starts), dtype=np.float32), np.diff(starts, append=frequencies), axis=1)
 
-    def cosines(values: Array) -> Array:
-        values = np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0)
-        return dct(values.T)[:, 1:]
 
-    rows = np.empty((seen.shape[1], 4, len(steps)), complex)
-    rows[:, 0], rows[:, 1], rows[:, 2:] = cosines(seen), cosines(turn), cosines(leaks)
-    return np.array([band.conj() @ band.mT for band in np.split(rows, bands[1:], axis=2)])
+def _cosines(values: Array, steps: Array) -> Array:
+    """Of the series that these steps make if they are joined."""
+    if steps[-1] - steps[0] < len(steps):
+        return cosine_transform(values[steps[0] : steps[-1] + 2] - values[steps[0]])
+    return cosine_transform(np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0))
+
+
+def _grams(seen: Array, turn: Array, leaks: Array, weights: Array) -> Array:
+    """The products (sum, mode, 4, 4) of seen, turn and the two leaks, for `weights` shaped (sum, frequency)."""
+
+    def summed(weights: Array, values: Array) -> Array:
+        return (weights @ values.view(values.real.dtype)).view(values.dtype)
+
+    grams, by_leak = np.empty((len(weights), seen.shape[1], 4, 4), complex), weights * leaks.T[:, None]
+    for place, values in enumerate((seen, turn)):
+        grams[..., place, place] = weights @ power_of(values)
+        grams[..., 2:, place] = summed(by_leak, values).transpose(1, 2, 0)
+    grams[..., 1, 0] = summed(weights, turn.conj() * seen)
+    grams[..., 0, 1], grams[..., :2, 2:] = grams[..., 1, 0].conj(), grams[..., 2:, :2].conj().mT
+    grams[..., 2:, 2:] = (by_leak @ leaks).transpose(1, 0, 2)[:, None]
+    return grams
 
 
 def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Array) -> StaticImage:
@@ -38,31 +59,28 @@ def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Arr
     Where the path is too short to tell, C is taken to be half of the `mean` image, give or take all of it. A moved
     sample also changes under the window's slopes, by `leaks` (frame, x and y) times about its own size.
     """
-    bands = np.unique(np.geomspace(1, len(steps), 3 * len(steps).bit_length()).astype(int)) - 1
-    counts, half = np.diff(bands, append=len(steps)), mean / 2
+    bands, half, few = _bands(len(steps)), mean / 2, slice(None, None, 1 + (len(mean) - 1) // SPECTRUM_MODES)
+    level, turned, counts = seen[steps, few].mean(axis=0), turn[steps, few].mean(axis=0), bands.sum(axis=1)
+    rest, turn, leaks = (_cosines(values, steps) for values in (seen - half * turn, turn, leaks + 0j))
 
-    def grams_of(modes: slice) -> Array:
-        own: Array = turn[:, modes]
-        return _band_grams(seen[:, modes] - half[modes] * own, own, leaks, steps, bands)
+    def solved(total: Array) -> tuple[Array, Array]:
+        covariance = np.linalg.inv(total[:, 1:, 1:] + np.diag([1 / whole, 1 / sample, 1 / sample]))
+        return np.matvec(covariance, total[:, 1:, 0]), covariance
 
-    def solved(grams: Array) -> tuple[Array, Array]:
-        total = np.tensordot(1 / spectrum, grams, 1)
-        covariance = np.linalg.inv(total[:, 1:, 1:] + np.diag(1 / np.array([whole, sample, sample])))
-        return (covariance @ total[:, 1:, :1])[..., 0], covariance
-
-    few = slice(None, None, 1 + (len(mean) - 1) // SPECTRUM_MODES)
-    grams, level, turned = grams_of(few), seen[steps, few].mean(axis=0), turn[steps, few].mean(axis=0)
-    spectrum, whole = grams[..., 0, 0].real.mean(axis=1) / counts + 1e-30, np.mean(np.abs(mean) ** 2) + 1e-30
-    fitted = np.zeros((len(level), 3), complex)
+    grams = _grams(*(np.ascontiguousarray(values[:, few]) for values in (rest, turn)), leaks.real, bands)
+    spectrum, whole = grams[..., 0, 0].real.mean(axis=1) / counts + 1e-30, float(power_of(mean).mean()) + 1e-30
+    flat, misfit = grams.reshape(len(grams), -1).view(float), np.zeros((len(level), 4), complex)
+    misfit[:, 0], outer = 1, np.zeros((2, *grams.shape[1:]), complex)
     for _ in range(REWEIGHTINGS):
-        sample = np.mean(np.abs(level - (half[few] + fitted[:, 0]) * turned) ** 2) + 1e-30
-        fitted, covariance = solved(grams)
-        misfit = np.c_[np.ones(len(level)), -fitted]
-        left = np.tensordot(grams, misfit.conj()[:, :, None] * misfit[:, None], 3).real.clip(1e-30)
-        spent = np.tensordot(grams[..., 1:, 1:], covariance.mT, 3).real / spectrum
-        spectrum = left / (counts * len(level) - spent).clip(1e-3 * len(level))
+        sample = float(power_of(level - (half[few] - misfit[:, 1]) * turned).mean()) + 1e-30
+        fitted, covariance = solved((1 / spectrum @ flat).view(complex).reshape(-1, 4, 4))
+        misfit[:, 1:] = -fitted
+        outer[0], outer[1, :, 1:, 1:] = misfit[:, :, None] * misfit.conj()[:, None], covariance
+        left, spent = outer.reshape(2, -1).view(float) @ flat.T
+        before, spectrum = spectrum, left.clip(1e-30) / (counts * len(level) - spent / spectrum).clip(1e-3 * len(level))
+        if np.abs(spectrum / before - 1).max() < SETTLED:
+            break
     if len(level) < len(mean):
-        size = max(1, 2**16 // len(steps))
-        pieces = [solved(grams_of(slice(start, start + size))) for start in range(0, len(mean), size)]
-        fitted, covariance = map(np.concatenate, zip(*pieces, strict=True))
+        weights = (spectrum.min() / spectrum @ bands).astype(np.float32)
+        fitted, covariance = solved(_grams(rest, turn, leaks.real, weights[None])[0] / spectrum.min())
     return StaticImage(half + fitted[:, 0], covariance[:, 0, 0].real, fitted[:, 1:].T)
