@@ -1,9 +1,9 @@
 """Rank-normalised R-hat and effective sample size (Vehtari and co-workers, 2021), for draws shaped (chain, draw)."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.tails import normal_quantiles
 
 
 def _halves(draws: Array) -> Array:
@@ -14,7 +14,7 @@ def _halves(draws: Array) -> Array:
 def _normal_scores(draws: Array) -> Array:
     _, place, counts = np.unique(draws, return_inverse=True, return_counts=True)
     ranks = counts.cumsum() - (counts - 1) / 2
-    return ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))[place].reshape(draws.shape)
+    return normal_quantiles((ranks - 3 / 8) / (draws.size + 1 / 4))[place].reshape(draws.shape)
 
 
 def _variances(chains: Array) -> tuple[float, float]:

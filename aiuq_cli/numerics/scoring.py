@@ -83,6 +83,11 @@ def _planned(point: Point, lower: Array, upper: Array, damping: Array) -> tuple[
     return step, promised, slope / (np.vecdot(step, step) + 1e-300)
 
 
+def promise(point: Point, lower: Array, upper: Array) -> float:
+    """The rise that one more step is expected to give."""
+    return float(_planned(point, lower, upper, np.array(LEAST_DAMPING))[1])
+
+
 def maximise(
     evaluate: Callable[[Array], Point],
     start: Array,
@@ -118,8 +123,10 @@ def maximise(
             back, regained, _ = _planned(trial, lower, upper, np.maximum(ACROSS * curvature, damping))
             if not (worth := short & (trial.value + regained - point.value > promised / 4)).any():
                 break
-            if corrected := stepped(trial, back * worth[..., None]):
-                trial = _better(trial, corrected, np.asarray(corrected.value > trial.value))
+            corrected = stepped(trial, back * worth[..., None]) or trial
+            if not (improved := np.asarray(corrected.value > trial.value)).any():
+                break
+            trial = _better(trial, corrected, improved)
         gained = np.asarray(trial.value - point.value if trial else -np.inf)
         point = _better(point, trial or point, gained > 0)
         damping = np.where(gained > promised / 4, damping, np.maximum(2 * damping, curvature))  # about halves the step

@@ -37,6 +37,17 @@ def chi_square_score(statistic: float, dof: int) -> float:
     return float(((max(statistic, 0) / dof) ** (1 / 3) - 1 + variance) / variance**0.5)
 
 
+def normal_quantiles(shares: Array) -> Array:
+    """To five digits, for shares at least 1e-9 from either end."""
+    return np.interp(shares, *_normal_table())
+
+
+@cache
+def _normal_table() -> tuple[Array, Array]:
+    scores = np.linspace(-6, 6, 4001)
+    return np.array([NormalDist().cdf(score) for score in scores.tolist()]), scores
+
+
 def share_of_margin(level: float, ranges: Array) -> Array:
     """How much of the usual margin an interval needs around a range of values that is this many standard errors long.
 

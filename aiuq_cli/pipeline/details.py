@@ -72,7 +72,7 @@ def term_table(best: Maximum, x: Array) -> list[Record]:
 def ring_table(problem: Problem, fit: Fit, scale: Scale) -> Record:
     """Each ring's A, B and rate, and its structure function as the survey measured it and as the fit has it."""
     likelihood, x, signal = fit.setup.likelihood(problem), fit.estimate, problem.survey.signal
-    rings, curves = likelihood.rings, likelihood.autocovariance(x)
+    rings, curves = likelihood.rings, likelihood.autocovariance(x, by_model=False)
     weights = (rings.geometry.ring == np.arange(*fit.setup.span)[:, None]) * rings.series  # joins a ring's sectors
     weights /= weights.sum(axis=1, keepdims=True)
     lags = signal.lags[signal.lags < rings.longest_lag + 2]

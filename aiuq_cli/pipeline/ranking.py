@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from aiuq_cli.pipeline.estimation import DefaultFit, Fitted
-from aiuq_cli.scattering.estimate.fit import Fit, Sketch, effective_particles, fit_like, sketch
+from aiuq_cli.scattering.estimate.fit import Fit, Sketch, fit_like, sketch
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.support.errors import FitError
 from aiuq_cli.support.frozen import Frozen
@@ -21,8 +21,11 @@ class CommonFits[Name](Frozen):
     penalty: float  # BIC's for one parameter: the log of the number of independent displacements
 
 
-def _own_fits[Name](stages: Mapping[Name, DefaultFit]) -> tuple[dict[Name, Fitted], dict[Name, Sketch]]:
-    """Choosing terms is slow, above all for a wrong model. So only the first model and the likeliest choose theirs."""
+def _own_fits[Name](stages: Mapping[Name, DefaultFit]) -> tuple[dict[Name, Fitted], dict[Name, Sketch], float]:
+    """Choosing terms is slow, above all for a wrong model. So only the first model and the likeliest choose theirs.
+
+    The last result is what a parameter costs in log-likelihood.
+    """
     own: dict[Name, Fitted] = {}
     failure = FitError("There is no model to compare.")
     for name, stage in stages.items():
@@ -36,16 +39,15 @@ def _own_fits[Name](stages: Mapping[Name, DefaultFit]) -> tuple[dict[Name, Fitte
     others = {other: sketch(stage.problem(first.follows), first.fit) for other, stage in stages.items()}
     sketches = {other: found for other, found in others.items() if found}
     cost = first.fit.sandwich.discount * PARAMETER_COST
-    best = max(sketches, key=lambda one: sketches[one].value - cost * len(sketches[one].theta), default=name)
+    best = max(sketches, key=lambda one: sketches[one].value - cost * len(stages[one].model.names), default=name)
     with suppress(FitError):
         own[best] = stages[best].stage.value
-    return own, sketches
+    return own, sketches, cost
 
 
 def common_fits[Name](stages: Mapping[Name, DefaultFit]) -> CommonFits[Name]:
     """The model that accounts for the widest span of rings sets that span, the terms and the drift for all."""
-    own, sketches = _own_fits(stages)
-    cost = PARAMETER_COST * next(iter(own.values())).fit.sandwich.discount
+    own, sketches, cost = _own_fits(stages)
 
     def rank(name: Name) -> tuple[float, ...]:
         """Terms are paid for, or a simple model could buy with them what another has of its own."""
@@ -59,10 +61,13 @@ def common_fits[Name](stages: Mapping[Name, DefaultFit]) -> CommonFits[Name]:
         if name == leading:
             fits[name] = leader.fit
         elif name in own or name in sketches:
-            theta = own[name].fit.sandwich.point.x[: len(stage.model.names)] if name in own else sketches[name].theta
-            if fit := fit_like(stage.problem(leader.follows), theta, shared, leader.fit.decisions):
+            problem = stage.problem(leader.follows)
+            start = (
+                own[name].fit.maximum(stage.problem(own[name].follows)).values if name in own else sketches[name].values
+            )
+            if fit := fit_like(problem, start, shared, leader.fit.decisions):
                 fits[name] = fit
     likeliest = max(fits, key=lambda name: fits[name].sandwich.point.value)
     problem, fit = stages[likeliest].problem(leader.follows), fits[likeliest]
-    penalty = float(np.log(len(problem.rings.frames) * effective_particles(problem, fit)))
+    penalty = float(np.log(len(problem.rings.frames) * fit.maximum(problem).effective_particles))
     return CommonFits(fits, leader.follows, fit.sandwich.discount, penalty)

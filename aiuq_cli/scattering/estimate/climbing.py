@@ -7,7 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.scoring import Optimum, maximise
+from aiuq_cli.numerics.scoring import Optimum, maximise, promise
 from aiuq_cli.scattering.likelihood.layout import Layout
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -19,7 +19,8 @@ from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
 ROUGH = 50.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
-TOLERANCE = 0.1  # the last step is then taken unchecked, which leaves about a tenth of that
+TOLERANCE = 0.1  # the last step is then taken unchecked, which leaves a tenth of that or less
+HOPEFUL = 2.0  # the same until the discount is known; the sandwich then shows whether that was enough
 DISCOUNTED_TOLERANCE = 3e-3  # the same once the discount is known
 QUICK_EVALUATIONS = 10  # a climb that needs more is worth the cost of finding the discount
 
@@ -83,8 +84,17 @@ def climb(
                 geometry = replace(geometry, q2_variance=0 * geometry.q2_variance)
             setup = replace(setup, wavevectors=Wavevectors.mixed(geometry, *slopes))
             likelihood = setup.likelihood(problem)
-        optimum = maximise(likelihood, x, *bounds, max(TOLERANCE, tolerance * (discount or 0)), retreat=retreat)
+        asked = max(TOLERANCE, tolerance * discount) if discount else HOPEFUL
+        optimum = maximise(likelihood, x, *bounds, asked, retreat=retreat)
         sandwich = _sandwich(problem, likelihood, optimum)
+        needed = max(TOLERANCE, tolerance * sandwich.discount)
+        if (
+            not discount
+            and optimum.converged
+            and min(optimum.recent_gain, 3 * promise(sandwich.point, *bounds)) > needed
+        ):
+            optimum = maximise(likelihood, sandwich.point.x, *bounds, needed)
+            sandwich = _sandwich(problem, likelihood, optimum)
     except LinAlgError:
         return None
     settled = optimum.converged or optimum.recent_gain < 0.1 * sandwich.discount

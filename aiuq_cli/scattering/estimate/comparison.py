@@ -11,6 +11,8 @@ from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.support.frozen import Frozen
 
+TOLERANCE = 0.05  # of the discounted log-likelihood; the last step is then taken on trust
+
 
 class Evidence(Frozen):
     deviance: float  # −2 log L, which overstates the data by the discount
@@ -29,8 +31,14 @@ def _prediction_error(problem: Problem, fit: Fit, early: Rings, late: Rings) -> 
     """The root mean square error of predicting each late frame's modes from those before, by the early fit."""
     training, likelihood = (fit.setup.likelihood(replace(problem, rings=part)) for part in (early, late))
     try:
-        trained = maximise(training, fit.sandwich.point.x, training.layout.lower, training.layout.upper, 0.1)
-        errors = likelihood.squared_innovations(trained.point.x)
+        trained = maximise(
+            training,
+            fit.sandwich.point.x,
+            training.layout.lower,
+            training.layout.upper,
+            TOLERANCE * fit.sandwich.discount,
+        )
+        errors = likelihood.squared_innovations(trained.ahead)
     except LinAlgError:
         return np.nan
     changes = (

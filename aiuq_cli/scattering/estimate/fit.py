@@ -55,15 +55,11 @@ class Fit(Frozen):
         return Maximum(problem, self.setup, self.sandwich)
 
 
-def effective_particles(problem: Problem, fit: Fit) -> float:
-    return fit.maximum(problem).effective_particles
-
-
 class Sketch(NamedTuple):
     """A rough fit with no terms, which is enough to rank models and to start their climbs."""
 
     value: float  # the log-likelihood
-    theta: Array  # the model's parameters
+    values: dict[str, float]  # of x, by name
 
 
 def sketch(problem: Problem, leader: Fit) -> Sketch | None:
@@ -75,16 +71,15 @@ def sketch(problem: Problem, leader: Fit) -> Sketch | None:
         found = maximise(likelihood, layout.vector(start), layout.lower, layout.upper, tolerance, TRIAL_EVALUATIONS)
     except LinAlgError:
         return None
-    return Sketch(found.point.value, found.point.x[layout.model])
+    return Sketch(found.point.value, layout.named(found.point.x))
 
 
-def fit_like(problem: Problem, theta: Array, leader: Maximum, decisions: Sequence[Decision]) -> Fit | None:
-    """A model fitted from `theta` with the rings, wavevectors and terms of `leader`, for comparison."""
+def fit_like(problem: Problem, start: dict[str, float], leader: Maximum, decisions: Sequence[Decision]) -> Fit | None:
+    """A model fitted from `start` with the rings, wavevectors and terms of `leader`, for comparison."""
     setup, blur = leader.setup, leader.setup.term(Blur)
     if blur:  # its limit depends on the model
         setup = setup.with_term(replace(blur, most=1.0))
-    start = leader.values | dict(zip(problem.model.names, theta, strict=True))
-    found = climb(problem, setup, start, leader.sandwich.discount, False, RIVAL_TOLERANCE)
+    found = climb(problem, setup, leader.values | start, leader.sandwich.discount, False, RIVAL_TOLERANCE)
     shared = [one for one in decisions if one.outcome != WRONG_MODEL]
     return Fit.of(with_limited_blur(found), shared) if found else None
 

@@ -79,7 +79,7 @@ class AdjustedPosterior:
             if gain < self._discount / 2 or point.value + 2 * gain < self._best.value - HOPELESS * self._discount:
                 return point.value + gain
         climbed = maximise(self._likelihood, start, lower, upper, LAST_STEP * self._discount, max_evaluations=15)
-        self._anchor(climbed.point)
+        self._anchor(replace(climbed.point, x=climbed.ahead))
         return climbed.point.value + climbed.recent_gain * climbed.converged
 
     def __call__(self, thetas: Array, exact: bool = False) -> Array:

@@ -87,10 +87,11 @@ class Likelihood(Frozen):
             return np.exp(x[self.layout.amplitude])
         return np.abs(2 * self.rings.power - self.noise(x)) + 1e-12 * self.rings.power
 
-    def autocovariance(self, x: Array) -> Autocovariance:
+    def autocovariance(self, x: Array, by_model: bool = True) -> Autocovariance:
+        """Unless `by_model`, it lacks the derivatives by the model's parameters, which take most of the time."""
         values = self.layout.named(x) | self._probe_values
         variables = {name: Dual.variable(name, np.float64(values[name])) for name in self.coordinates[:-2]}
-        theta = [variables[name] for name in self.model.names]
+        theta = [variables[name] if by_model else Dual(variables[name].value) for name in self.model.names]
         context = Context(self.rings, self.wavevectors, self._shutter, self.model, theta, self._lags)
         terms = [
             (term, {one.name: variables[key(term, one.name)] for one in term.unknowns})
@@ -156,11 +157,21 @@ class Likelihood(Frozen):
             gradient += uneven.sign * dense.gradient(directions).sum(axis=2).T
             if self.informed:
                 information += uneven.sign * dense.information(directions).sum(axis=1)
-        flat = jacobian.reshape(-1, len(x))
-        total = flat.T @ (information @ jacobian).reshape(flat.shape)
+        total, flat = self._total(information, jacobian), jacobian.reshape(-1, len(x))
         prior, offset = self.prior_precision, x - np.where(self.layout.prior_precision > 0, self.layout.start, 0)
         value, slope = value - offset @ prior @ offset / 2, gradient.ravel() @ flat - prior @ offset
         return RingPoint(x, value, slope, total + prior, information, jacobian)
+
+    def _total(self, information: Array, jacobian: Array) -> Array:
+        """Σ JᵀIJ over the rings. Each log A in x belongs to one ring, where it is the last coordinate."""
+        own, size = self.layout.amplitude, jacobian.shape[2]
+        total, common = np.zeros((size, size)), slice(own.start)
+        weighted = information @ jacobian[..., common]
+        total[common, common] = np.tensordot(jacobian[..., common], weighted, ([0, 1], [0, 1]))
+        if self.amplitudes.size:
+            total[own, common], total[common, own] = weighted[:, -1], weighted[:, -1].T
+            total[own, own] = np.diag(information[:, -1, -1])
+        return total
 
     @cached_property
     def roughness(self) -> Array:

@@ -53,7 +53,7 @@ class Maximum(Frozen):
     @cached_property
     def isf(self) -> Array:
         """f of the moving part as it is recorded, shaped (ring, lag)."""
-        return self.likelihood.autocovariance(self.x).motion.value
+        return self.likelihood.autocovariance(self.x, by_model=False).motion.value
 
     @property
     def middle_ring(self) -> int:

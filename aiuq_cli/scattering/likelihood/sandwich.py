@@ -127,8 +127,9 @@ class Sandwich(Frozen):
         """Estimate extra terms. Each pair is weights shaped (ring, term), and the step that they multiply."""
         directions = np.concatenate([weights[:, None, :] * step[:, None] for weights, step in terms], axis=2)
         jacobian, ring_information = self.point.jacobian, self.point.ring_information
-        overlap = np.tensordot(jacobian, ring_information @ directions, ([0, 1], [0, 1]))
-        efficient = directions - jacobian @ (self.inverse_information @ overlap)
+        flat = jacobian.reshape(-1, jacobian.shape[2])
+        overlap = flat.T @ (ring_information @ directions).reshape(len(flat), -1)
+        efficient = directions - (flat @ (self.inverse_information @ overlap)).reshape(directions.shape)
         information = np.einsum("ras,rat->st", efficient, ring_information @ efficient)
         information += RIDGE * np.eye(len(information))
         return Departure(self._scores_along(efficient) @ np.linalg.inv(information), information)
