@@ -19,7 +19,7 @@ from aiuq_cli.pipeline.store import settings_label
 from aiuq_cli.settings.config import Entries, Entry, configs_in, settle
 from aiuq_cli.settings.fields import listed
 from aiuq_cli.settings.folders import folder_entries, without_idle_material
-from aiuq_cli.settings.keys import ANALYSIS_KEYS, PER_VIDEO_KEYS
+from aiuq_cli.settings.keys import PER_VIDEO_KEYS, analysis_keys
 from aiuq_cli.settings.many import BatchSettings
 from aiuq_cli.settings.schema import RECORDED, FitSettings
 from aiuq_cli.settings.video import VideoSettings
@@ -38,7 +38,7 @@ class Fit(Frozen):
 
     @classmethod
     def of(cls, entries: Entries) -> Fit:
-        settings = settle(FitSettings, entries, ANALYSIS_KEYS)
+        settings = settle(FitSettings, entries, analysis_keys)
         code = {name: getattr(settings, name) for name in ("msd", "isf")}
         settings = settings.model_copy(update=_with_absolute_paths(code))  # a worker may have another working folder
         record = settings.record(*RECORDED)
@@ -130,7 +130,7 @@ def plan_batch(
 ) -> Plan:
     if not paths and not settings.sheet:
         raise UsageError("Name the videos or their folders, or give --sheet.")
-    settle(VideoSettings, config | options, ANALYSIS_KEYS)  # a slip here is the user's, and no video's
+    settle(VideoSettings, config | options, analysis_keys)  # a slip here is the user's, and no video's
     found = find_videos(paths, Cache.of(settings).folder, settings.exclude, known)
     sheet = read_sheet(settings.sheet, found) if settings.sheet else None
     roots = [search_root(absolute(path)) for path in paths or filter(None, [settings.sheet])]

@@ -20,7 +20,7 @@ from aiuq_cli.batch.work import STILL_GROWING, Task, run_task, stamp_now
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.store import LEDGER
 from aiuq_cli.settings.config import Entries, settle
-from aiuq_cli.settings.keys import ANALYSIS_KEYS
+from aiuq_cli.settings.keys import analysis_keys
 from aiuq_cli.settings.many import BatchSettings
 from aiuq_cli.support.errors import AiuqError, InputError
 from aiuq_cli.support.files import absolute
@@ -75,7 +75,7 @@ class Batch:
 
     def __init__(self, paths: Sequence[Path], config: Entries, options: Entries, in_process: bool = False) -> None:
         self.began, self.in_process = time.time(), in_process
-        self.settings = settle(BatchSettings, config | options, ANALYSIS_KEYS)
+        self.settings = settle(BatchSettings, config | options, analysis_keys)
         self.out = absolute(self.settings.out or Path(DEFAULT_OUT))
         require_free(self.out, page=bool(self.settings.report or self.settings.figures))
         self._stamp = stamp_now([self.out / LEDGER / ROWS])

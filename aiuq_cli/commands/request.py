@@ -12,7 +12,7 @@ from aiuq_cli.analyses.registry import analyse
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.config import Entries, configs_in, names_a_file, settle
 from aiuq_cli.settings.folders import entries_for
-from aiuq_cli.settings.keys import ANALYSIS_KEYS
+from aiuq_cli.settings.keys import analysis_keys
 from aiuq_cli.settings.schema import Output
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.frozen import Frozen
@@ -43,7 +43,7 @@ class Request[Schema: Settings](Frozen):
     def settle[Other: Settings](self, schema: type[Other], entries: Entries | None = None) -> Other:
         entries = self.entries if entries is None else entries
         self.configs.update(configs_in(entries))
-        return settle(schema, entries, ANALYSIS_KEYS if schema.shares_configs else ("input", "command"))
+        return settle(schema, entries, analysis_keys if schema.shares_configs else lambda: ("input", "command"))
 
     def settings_of(self, source: object, own: Entries | None = None) -> Schema:
         """With any aiuq.yaml beside or above the input, unless a stored result has already given every setting."""

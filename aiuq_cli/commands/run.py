@@ -46,7 +46,7 @@ def _run(
 
     record = _read(file)
     call = replace(call, config=record.entries, members=record.members, digests=record.digests)
-    chosen = settle(Run, call.entries, unused=call.entries)
+    chosen = settle(Run, call.entries, unused=call.entries.keys)
     paths = list(chosen.input)
     if not paths and "sheet" not in call.entries:
         raise UsageError(f"{file} names no input. Add a line such as 'input: video.tif'.")
@@ -68,7 +68,7 @@ def command_for(arguments: Sequence[str]) -> Callable[..., None]:
     for file in filter(os.path.isfile, arguments):
         with suppress(UsageError):  # it is reported when the config is run
             entries = _read(Path(file)).entries
-            if (name := settle(Run, entries, unused=entries).command) not in ("fit", "joint"):
+            if (name := settle(Run, entries, unused=entries.keys).command) not in ("fit", "joint"):
                 schema = _command(name).schema
                 break
     return with_settings(schema, config=False)(_run)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -148,12 +148,14 @@ def read_record(path: Path) -> Recorded | None:
         return None
 
 
-def settle[Schema: Settings](schema: type[Schema], entries: Entries, unused: Collection[str] = ()) -> Schema:
-    """Check the entries. Keys in `unused` belong to other commands, and pass unread unless `schema` has them."""
+def settle[Schema: Settings](
+    schema: type[Schema], entries: Entries, unused: Callable[[], Collection[str]] = tuple
+) -> Schema:
+    """Check the entries. The keys from `unused` belong to other commands, and pass unread unless `schema` has them."""
     known = schema.model_fields
     for name, entry in entries.items():
-        if name not in known and name not in unused:
-            raise UsageError(f"{entry.place} is not a setting. {nearest(name, [*known, *unused])}")
+        if name not in known and name not in unused():
+            raise UsageError(f"{entry.place} is not a setting. {nearest(name, [*known, *unused()])}")
     try:
         return schema.model_validate({name: entry.value for name, entry in entries.items() if name in known})
     except ValidationError as failure:

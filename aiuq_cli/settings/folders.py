@@ -10,7 +10,7 @@ from pathlib import Path
 
 from aiuq_cli.settings.base import Settings
 from aiuq_cli.settings.config import Entries, configs_in, read_config, settle, without_python
-from aiuq_cli.settings.keys import ANALYSIS_KEYS
+from aiuq_cli.settings.keys import analysis_keys
 from aiuq_cli.settings.schema import RECORDED
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.files import absolute
@@ -32,7 +32,7 @@ def folder_entries(schema: type[Settings], folder: Path, named: Collection[Path]
             raise UsageError(f"{one} holds both {' and '.join(FOLDER_CONFIGS)}. Keep one.")
         if found and found[0] not in named:
             read = read_config(found[0]).items()
-            entries |= {name: entry for name, entry in read if name in usable or name not in ANALYSIS_KEYS}
+            entries |= {name: entry for name, entry in read if name in usable or name not in analysis_keys()}
     return without_python(entries)
 
 
@@ -41,7 +41,7 @@ def without_idle_material(schema: type[Settings], entries: Entries, asked: Colle
     given = MATERIAL_KEYS & entries.keys()
     if len(given) == 1 and given.isdisjoint(asked):
         try:
-            settle(schema, entries, ANALYSIS_KEYS)
+            settle(schema, entries, analysis_keys)
         except UsageError:
             return {name: entry for name, entry in entries.items() if name not in given}
     return entries

@@ -1,12 +1,11 @@
 """The ring reduction: each ring's series become Gram matrices, after which the pixels no longer matter."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
-from aiuq_cli.numerics.toeplitz import fold_series
 from aiuq_cli.scattering.likelihood.rings import Rings, StageResidue
 from aiuq_cli.scattering.likelihood.segments import (
     DECIMATION,
@@ -139,37 +138,32 @@ def reduce_rings(
         values = np.empty((spans[-1, 1], length), np.float32) if long else None
         folds = np.zeros((len(grid.counts), *[length // 2 + 1] * 2)) if folded else None
         segments.append(Segments(level, sign, counts, frames, grams, spans, values, folds))
-    geometry, total = Geometry.of(grid, ring_numbers, spectrum.spread), np.zeros(len(grid.counts))
+    geometry = Geometry.of(grid, ring_numbers, spectrum.spread)
     weights = _weights(geometry, weighted)
     q = np.array([grid.qx, grid.qy])
     turn = velocity @ q
 
     def reduce(ring: int) -> None:
-        span = slice(grid.starts[ring], grid.starts[ring + 1])
+        """A whole ring, whose sectors then lie side by side."""
+        own = np.flatnonzero(ring_numbers == ring)
+        span = slice(grid.starts[own[0]], grid.starts[own[-1] + 1])
         phase = turn[span] if velocity.any() else None
-        modes = _ring_modes(spectrum, found, ring_numbers[ring], order[span], q[:, span])
+        modes = _ring_modes(spectrum, found, ring, order[span], q[:, span])
         if stage.unsteady:
             modes = stage.followed(modes, q[:, span], np.flatnonzero(found.frames.usable) if differenced else None)
         pyramids = [[_series(modes, s, phase, differenced)] for s in runs]
+        columns = [(sector, slice(*spans[sector] - 2 * span.start)) for sector in own.tolist()]
         for part, places in zip(segments, plan.values(), strict=True):
-            groups = np.repeat(np.arange(len(part.counts)), part.counts)
+            groups = np.repeat(np.arange(len(part.counts)), part.counts).tolist()
             for group, (number, start) in zip(groups, places, strict=True):
-                gram, pyramid = part.grams[ring, group], pyramids[number]
+                pyramid = pyramids[number]
                 while len(pyramid) <= part.level:
                     pyramid.append(decimate(pyramid[-1]))
-                values = pyramid[part.level][start : start + part.length]
-                if part.folds is not None:
-                    part.folds[ring] += weights[ring] * (fold := fold_series(values))
-                    total[ring] += 2 * fold[0, 0] * (part.level == 0)
-                elif part.values is None:
-                    gram += weights[ring] * (product := values @ values.T)
-                    total[ring] += product.trace(dtype=float) * (part.level == 0)
-                else:
-                    part.values[slice(*spans[ring])] = np.sqrt(weights[ring]) * values.T
-                    total[ring] += np.einsum("ts,ts->", values, values, dtype=float) * (part.level == 0)
+                for sector, some in columns:
+                    part.add(sector, group, pyramid[part.level][start : start + part.length, some], weights[sector])
 
-    for _ in threaded_map(reduce, range(len(grid.counts))[::-1], threads):
-        pass
+    deque(threaded_map(reduce, sorted(set(ring_numbers.tolist()), reverse=True), threads), 0)
+    total = sum(part.squares for part in segments if part.level == 0) / weights
     residue = StageResidue(
         coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
         coupling_error=grid.ring_mean(np.cos(turn) - np.cos(stage.faster_velocity @ q)),

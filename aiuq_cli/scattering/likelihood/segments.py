@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.toeplitz import Evaluation, Folded, FoldedSeries, fold, toeplitz_likelihood
+from aiuq_cli.numerics.toeplitz import Evaluation, Folded, FoldedSeries, fold, fold_series, toeplitz_likelihood
 from aiuq_cli.support.frozen import Frozen
 
 DECIMATION = 8
@@ -52,6 +52,24 @@ class Segments(Frozen):
     def __getitem__(self, rings: slice) -> Segments:
         folds = None if self.folds is None else self.folds[rings]
         return replace(self, grams=self.grams[rings], spans=self.spans[rings], folds=folds)
+
+    def add(self, ring: int, group: int, values: Array, weight: float) -> None:
+        """Take in one segment of a ring, shaped (time, series)."""
+        if self.folds is not None:
+            self.folds[ring] += weight * fold_series(values)
+        elif self.values is None:
+            self.grams[ring, group] += float(weight) * (values @ values.T)
+        else:
+            self.values[slice(*self.spans[ring])] = np.sqrt(weight) * values.T
+
+    @property
+    def squares(self) -> Array:
+        """The sum of the squares of each ring's values, times its weight."""
+        if self.folds is not None:
+            return 2 * self.folds[:, 0, 0]
+        if self.values is None:
+            return np.einsum("rgtt->r", self.grams, dtype=float)
+        return np.add.reduceat(np.einsum("st,st->s", self.values, self.values, dtype=float), self.spans[:, 0])
 
     def cut(self, levels: Sequence[Array]) -> Array:
         """The lags that these segments span, from curves for each level of decimation."""
