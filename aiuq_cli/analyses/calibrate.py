@@ -1,6 +1,8 @@
 """`aiuq calibrate`."""
 
 from collections.abc import Iterator
+from copy import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,14 +78,17 @@ def _sensitivity(setup: Setup, estimate: Estimate) -> Record:
     if settings.sensitivity:
         some, box = spread_over(len(noise), SOBOL_VALUES), setup.finite_box("--sensitivity")
 
-        def response(thetas: Array) -> Array:
-            outputs = study.response(thetas)[:, some] / noise[some]
-            return np.c_[outputs, setup.quantities(thetas)] if settings.quantity else outputs
+        def response(model: Setup, thetas: Array) -> Array:
+            outputs = model.study.response(thetas)[:, some] / noise[some]
+            return np.c_[outputs, model.quantities(thetas)] if settings.quantity else outputs
 
+        rough = setup if settings.emulate else replace(setup, forward=setup.forward.rough())
         groups = {"outputs": slice(len(some))}
         groups |= {name: slice(place, place + 1) for place, name in enumerate(settings.quantity, len(some))}
         rng = np.random.default_rng(settings.seed)
-        indices = global_sensitivity(response, box[0], box[1], SOBOL_POINTS, rng, list(groups.values()))
+        indices = global_sensitivity(
+            partial(response, setup), box[0], box[1], SOBOL_POINTS, rng, list(groups.values()), partial(response, rough)
+        )
         found["global"] = {name: one._asdict() for name, one in zip(groups, indices, strict=True)}
     return found
 

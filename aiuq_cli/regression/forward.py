@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from aiuq_cli.support.errors import UsageError
 from aiuq_cli.support.frozen import Frozen
 
 TOLERANCE = 1e-7  # of the integration, relative
+ROUGH_TOLERANCE = 1e-5  # enough for averages over many runs, which scatter by a thousand times as much
 MAX_ODE_STEPS = 5000  # between two times
 
 type Columns = Mapping[str, Array]
@@ -36,6 +38,7 @@ class Ode(Frozen):
     origin: float  # when the initial values hold
     rates: Mapping[str, Expression]
     initial: Mapping[str, Expression]
+    tolerance: float = TOLERANCE
     _latest: list[_Solution] = field(default_factory=list)  # outputs and quantities share one solution
 
     def _integrate(self, values: Mapping[str, Any], times: Array, count: int) -> Array:
@@ -61,12 +64,12 @@ class Ode(Frozen):
             return rates.ravel()
 
         sizes, band = np.abs(start[np.isfinite(start) & (start != 0)]), len(names) - 1
-        least = TOLERANCE * min(sizes.min(initial=1), 1) / 100
+        least = self.tolerance * min(sizes.min(initial=1), 1) / 100
         with warnings.catch_warnings(action="error", category=ODEintWarning):
             try:
                 grid = np.r_[self.origin, times]
                 path = odeint(
-                    change, start.ravel(), grid, ml=band, mu=band, rtol=TOLERANCE, atol=least, mxstep=MAX_ODE_STEPS
+                    change, start.ravel(), grid, ml=band, mu=band, rtol=self.tolerance, atol=least, mxstep=MAX_ODE_STEPS
                 )
             except ODEintWarning:
                 path = np.full((len(times) + 1, start.size), np.nan)
@@ -99,6 +102,10 @@ class Forward(Frozen):
     constants: Mapping[str, float] = field(default_factory=dict)
     ode: Ode | None = None
     broadcasts: bool = True  # False for a Python function, which gets one set of parameters at a time
+
+    def rough(self) -> Forward:
+        """Quicker, and too noisy for differences."""
+        return replace(self, ode=self.ode and replace(self.ode, tolerance=ROUGH_TOLERANCE, _latest=[]))
 
     @np.errstate(all="ignore")
     def __call__(self, thetas: Array, columns: Columns, rows: int) -> Array:

@@ -54,10 +54,14 @@ def global_sensitivity(
     count: int,
     rng: np.random.Generator,
     groups: Sequence[slice] = (slice(None),),
+    rough: Response | None = None,
 ) -> list[Sensitivity]:
-    """The sensitivity of each group of the response's values, all from the same count × (parameters + 2) runs."""
+    """The sensitivity of each group of the response's values, all from the same count × (parameters + 2) runs.
 
-    def at(designs: Array) -> Array:
+    A `rough` response takes those runs. The gradients are always those of the exact one.
+    """
+
+    def at(response: Response, designs: Array) -> Array:
         """From (design, point, parameter) in the unit cube, to (design, point, value)."""
         values = in_batches(response, lower + np.concatenate(designs) * (upper - lower))
         if not np.isfinite(values).all():
@@ -66,9 +70,9 @@ def global_sensitivity(
 
     own = np.eye(len(lower), dtype=bool)[:, None]
     a, b = np.split(design(count, 2 * len(lower), rng), 2, axis=1)
-    values = at(np.r_[[a, b], np.where(own, b, a)])
+    values = at(rough or response, np.r_[[a, b], np.where(own, b, a)])
     points = a[:GRADIENTS].clip(STEP, 1 - STEP)
-    gradients = np.subtract(*np.split(at(np.r_[points + STEP * own, points - STEP * own]), 2))
+    gradients = np.subtract(*np.split(at(response, np.r_[points + STEP * own, points - STEP * own]), 2))
     return [
         Sensitivity(
             *_sobol_indices(values[0, :, group], values[1, :, group], values[2:, :, group]),
