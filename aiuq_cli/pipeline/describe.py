@@ -1,5 +1,7 @@
 """The last stage of a fit: from what a method found to the estimates, curves and warnings of a result."""
 
+import math
+
 from aiuq_cli.models.model import Model
 from aiuq_cli.models.scale import Scale
 from aiuq_cli.pipeline.estimation import Outcome
@@ -13,8 +15,7 @@ from aiuq_cli.support.errors import FitError
 def describe(model: Model, outcome: Outcome, settings: FitSettings, scale: Scale, frames: int) -> Record:
     """The JSON data of a `Measured`, followed by the method's details."""
     summary = Summary(model, outcome.uncertainty, scale, frames)
-    first = summary.msd.band.estimates()[0]
-    if first.lower is None and first.upper is None:
+    if not (math.isfinite(summary.msd.lower[0]) or math.isfinite(summary.msd.upper[0])):
         raise FitError("The data set no limits on the size of the motion. Record for longer, or fit a simpler model.")
     found = material(summary, settings, settings.level)
     return plain(

@@ -20,7 +20,7 @@ from aiuq_cli.support.frozen import Frozen
 
 type Record = dict[str, Any]  # JSON data
 
-DIGITS = 10  # that a stored number keeps
+DIGITS = ".10g"  # that a stored number keeps
 EMPTY: dict[str, Any] = {}  # a default, of which each part gets a copy
 
 
@@ -95,12 +95,18 @@ def _typed(kind: Any, value: Any) -> Any:
     return kind(value)
 
 
+def _stored(number: float) -> float | None:
+    return float(format(number, DIGITS)) if math.isfinite(number) else None
+
+
 def plain(value: Any) -> Any:
     """JSON data, with null for whatever is not finite. A named tuple or a `Frozen` becomes an object."""
     if isinstance(value, float):
-        return float(f"{value:.{DIGITS}g}") if math.isfinite(value) else None
+        return _stored(value)
     if isinstance(value, Part):
         return value.record
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f":
+        return list(map(_stored, value.tolist()))
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, dict):
