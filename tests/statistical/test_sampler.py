@@ -97,3 +97,17 @@ def test_a_polynomial_stands_in_only_for_a_density_that_it_follows(log_density, 
         points = np.abs(rng.normal(size=(50, 2)))
         assert surrogate(points)[:, 0] == pytest.approx(log_density(points), abs=0.02)
         assert np.isneginf(surrogate(-points)).all()
+
+
+@pytest.mark.parametrize(
+    "along",
+    [lambda x: -5 * np.log1p(x**2 / 10), lambda x: -(x**2) / 2 - (x - 0.5).clip(0) ** 2 / 2],
+    ids=["a tail past the usual reach", "a kink"],
+)
+def test_a_density_that_is_not_quite_gaussian_still_has_a_stand_in(along):
+    def density(x):
+        return (along(x[:, 0]) - (x[:, 1:] ** 2).sum(axis=1) / 2)[:, None]
+
+    rng, bounds = np.random.default_rng(0), np.outer([-50, 50], np.ones(3))
+    surrogate, points = polynomial_surrogate(density, np.zeros(3), np.eye(3), bounds, rng), rng.normal(size=(200, 3))
+    assert np.std(surrogate(points) - density(points)) < 0.05
