@@ -4,14 +4,13 @@ import gc
 import signal
 import sys
 
-from aiuq_cli.support.process import tune_process
+from aiuq_cli.support.process import imported, tune_process
 
 
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that cleaning up runs
     tune_process()
-    from aiuq_cli.support.lazy import imported
 
     try:
         imported("aiuq_cli.commands.app").run(sys.argv[1:])

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator
 
 from aiuq_cli.settings import fields as f
 from aiuq_cli.settings.base import Settings
-from aiuq_cli.support.lazy import imported
+from aiuq_cli.support.process import imported
 
 if TYPE_CHECKING:
     from aiuq_cli.pipeline.record import Progress

@@ -11,7 +11,7 @@ from aiuq_cli import __version__
 from aiuq_cli.analyses.registry import ANALYSES
 from aiuq_cli.report.text import printable
 from aiuq_cli.support.errors import AiuqError
-from aiuq_cli.support.lazy import imported
+from aiuq_cli.support.process import imported
 
 COMMANDS = {
     **ANALYSES,

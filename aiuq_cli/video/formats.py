@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.errors import AiuqError, InputError
-from aiuq_cli.support.lazy import imported
+from aiuq_cli.support.process import imported
 
 if TYPE_CHECKING:
     from aiuq_cli.video.stack import Reader, Stack
