@@ -136,15 +136,23 @@ class Bench:
     def floor(self, name):
         return self.median(lambda: run(sys.executable, "-c", FLOOR, self.video(name))).seconds
 
-    def cold(self, command, source, *options):
+    def many(self):
+        """A folder of 100 videos of 200 × 128 × 128."""
+        if not (folder := self.folder / "many").exists():
+            folder.mkdir()
+            for number in range(100):
+                self.simulate(folder / f"{number}.tif", (200, 128, 128), "--seed", number)
+            os.sync()
+        return folder
+
+    def once(self, command, source, *options):
         """With an empty cache, which is then written."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            os.environ["AIUQ_CACHE_DIR"] = scratch
+            return run(*AIUQ, command, source, *options, "--out", scratch)
 
-        def measure():
-            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                os.environ["AIUQ_CACHE_DIR"] = scratch
-                return run(*AIUQ, command, source, *options, "--out", scratch)
-
-        return self.median(measure)
+    def cold(self, *words):
+        return self.median(lambda: self.once(*words))
 
     def sizes(self):
         heading("video", "frames × height × width", "floor (s)", "fit (s)", "over the floor", "peak (MB)")
@@ -192,12 +200,11 @@ class Bench:
         row("`fit`, regular, a second model", run(*fit, "fbm"))
         row("`fit`, regular, again", self.median(lambda: run(*fit, "fbm")))
         row("`fit --memory 400MB`, 10 × frames", self.cold("fit", self.video("10 × frames"), "--memory", "400MB"))
-        (many := self.folder / "many").mkdir()
-        for number in range(100):
-            self.simulate(many / f"{number}.tif", (200, 128, 128), "--seed", number)
-        os.sync()
         for name in ("`batch` of 100 videos of 200 × 128 × 128", "the same batch again"):
-            row(name, run(*AIUQ, "batch", many, "--out", self.folder / "batch", "--settle", "0s"))
+            row(
+                name,
+                run(*AIUQ, "batch", self.many(), "--model", "fbm", "--out", self.folder / "batch", "--settle", "0s"),
+            )
         for config in sorted(EXAMPLES.glob("*.yaml")):
             row(f"`calibrate`, {config.stem}", run(*AIUQ, "run", config, "--out", self.folder))
 

@@ -57,7 +57,7 @@ VERSIONS = {
 }
 ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved
 EVERY_MODE = 2 * math.pi  # such a transform is larger than its video, and takes longer to store than to repeat
-LARGE_BYTES = 300e6  # of transforms; less is not worth waiting for the cache's write
+LARGE_BYTES = 300e6  # of transforms; less is not worth reading back from the cache
 REACH_STEP = math.pi / 8  # a given range of q is rounded up to this, so that like ranges share a transform
 
 
@@ -72,7 +72,7 @@ class Stage[Value](Frozen):
     @cached_property
     def value(self) -> Value:
         pipeline, entry = self.pipeline, f"{self.name}-{self.key}"
-        if self.key and (value := pipeline.cache.read(entry, self.kind)) is not None:
+        if self.key and (value := pipeline.fetch(entry, self.kind)) is not None:
             return value
         value = self.compute()
         pipeline.computed.add(self.name)
@@ -135,7 +135,7 @@ class Pipeline:
         self.scale = video.calibration.scale
         self.computed: set[str] = set()
         self._writer = ThreadPoolExecutor(1) if self.threads > 1 else None
-        self._writes: list[Future[None]] = []
+        self._writes: dict[str, Future[None]] = {}
         self._transforms: dict[Framing, Stage[Spectrum]] = {}
         self._surveys: dict[tuple[Framing, Following], Survey] = {}
         self._reductions: dict[tuple[Framing, Recipe], Stage[Reduction]] = {}
@@ -159,13 +159,19 @@ class Pipeline:
         """Into the cache, on a thread that the next stage leaves idle. A dict is written now, before it can change."""
         write = partial(self.cache.write, entry, value, getattr(value, "nbytes", 0))
         if self._writer and not isinstance(value, dict):
-            self._writes.append(self._writer.submit(write))
+            self._writes[entry] = self._writer.submit(write)
         else:
             write()
 
+    def fetch(self, entry: str, kind: type) -> Any:
+        """From the cache, once any write of it has ended. None if it is not there."""
+        if entry in self._writes:
+            self._writes.pop(entry).result()
+        return self.cache.read(entry, kind)
+
     def flush(self) -> None:
         while self._writes:
-            self._writes.pop().result()
+            self._writes.popitem()[1].result()
 
     def _load(self) -> load.Loaded:
         rows = load.filled_rows(self.video)
@@ -254,7 +260,7 @@ class Pipeline:
         return spectrum
 
     def release_transforms(self) -> None:
-        self.flush()
+        """Their memory is freed as soon as the cache has them."""
         for stage in self._transforms.values():
             stage.__dict__.pop("value", None)
 

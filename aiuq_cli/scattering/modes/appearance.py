@@ -14,6 +14,7 @@ RIM = 0.3  # of the window's height
 MIN_ZEROS = 0.4  # of the time, for a usual pixel; noise that is cut off at its middle gives a half
 MORE_ZEROS = 0.12  # several times what chance gives over a fiftieth of the pixels
 BRIGHT = 0.2  # of a pixel's largest value
+SAMPLED_ROWS = 256  # of a large frame, which are plenty to count the pixels at the camera's limit
 INTERLACED = 2.0  # see Appearance
 
 
@@ -47,7 +48,7 @@ def moving_spots(frames: Iterable[Array], window: Array, width: float, noise: fl
 
 def saturated_share(frames: Iterable[Array]) -> float:
     """Clipping piles pixels up at the largest value, far above the count of the values just below it."""
-    sample = np.concatenate([frame[::2, ::2].ravel() for frame in frames])
+    sample = np.concatenate([frame[:: max(2, len(frame) // SAMPLED_ROWS), ::2].ravel() for frame in frames])
     top, bottom = float(sample.max()), float(sample.min())
     at_top = int(np.count_nonzero(sample == top))
     near_top = int(np.count_nonzero(sample >= top - 0.03 * (top - bottom))) - at_top
