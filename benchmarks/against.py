@@ -8,7 +8,6 @@ import compileall
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -43,7 +42,6 @@ def main(bench, commit):
         runs = [[seconds(tree, words) for tree in (earlier, ROOT)] for _ in range(bench.repeats)]
         then, now = map(statistics.median, zip(*runs, strict=True))
         show(name, f"{then:.2f}", f"{now:.2f}", f"{now / then:.2f}")
-        sys.stdout.flush()
     print(f"\nThe floor of the small video: {bench.floor('small'):.2f} s")
 
 

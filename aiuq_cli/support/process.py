@@ -22,6 +22,7 @@ def imported(name: str) -> ModuleType:
     """In a process of our own, what an import makes is kept from the collector, which would find no garbage in it."""
     if not _tuned or name in sys.modules:
         return importlib.import_module(name)
+    gc.collect()  # or an earlier video's arrays would be kept with it
     gc.disable()
     try:
         return importlib.import_module(name)

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import fft, stats
 from scipy.linalg import toeplitz
 
+from aiuq_cli.numerics.cosines import cosine_transform
 from aiuq_cli.numerics.prediction import first_column, generalised_schur, levinson
 from aiuq_cli.numerics.scoring import Point, maximise
-from aiuq_cli.numerics.tails import chi_square_score, share_of_margin, t_critical
+from aiuq_cli.numerics.tails import chi_square_score, normal_quantiles, share_of_margin, t_critical
 from aiuq_cli.numerics.toeplitz import (
     FoldedSeries,
     fold,
@@ -153,3 +154,14 @@ def test_the_margin_around_a_range_covers_its_ends_at_the_level(level):
     ranges = np.array([0, 0.3, 1, 2, 50])
     margins = stats.norm.ppf((1 + level) / 2) * share_of_margin(level, ranges)
     assert stats.norm.cdf(margins + ranges) - stats.norm.cdf(-margins) == pytest.approx(level, abs=0.02 * (1 - level))
+
+
+@pytest.mark.parametrize("n", [2, 7, 64, 499])
+def test_the_cosine_transform_is_scipys(n):
+    values = np.random.default_rng(n).normal(size=(n, 6)).view(complex)
+    assert cosine_transform(values) == pytest.approx(fft.dct(values, axis=0)[1:])
+
+
+def test_normal_quantiles_are_scipys():
+    shares = np.r_[np.geomspace(1e-9, 0.5, 200), 1 - np.geomspace(1e-9, 0.5, 200)]
+    assert normal_quantiles(shares) == pytest.approx(stats.norm.ppf(shares), abs=1e-5)

@@ -20,8 +20,8 @@ from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
 ROUGH = 50.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 TOLERANCE = 0.1  # the last step is then taken unchecked, which leaves a tenth of that or less
-HOPEFUL = 2.0  # the same until the discount is known; the sandwich then shows whether that was enough
 DISCOUNTED_TOLERANCE = 3e-3  # the same once the discount is known
+HOPEFUL = 2.0  # and until then; the sandwich shows if that was not enough
 QUICK_EVALUATIONS = 10  # a climb that needs more is worth the cost of finding the discount
 
 
@@ -88,11 +88,8 @@ def climb(
         optimum = maximise(likelihood, x, *bounds, asked, retreat=retreat)
         sandwich = _sandwich(problem, likelihood, optimum)
         needed = max(TOLERANCE, tolerance * sandwich.discount)
-        if (
-            not discount
-            and optimum.converged
-            and min(optimum.recent_gain, 3 * promise(sandwich.point, *bounds)) > needed
-        ):
+        stopped_early = not discount and optimum.converged and optimum.recent_gain > needed
+        if stopped_early and promise(sandwich.point, *bounds) > needed / 3:  # more than a last step would have left
             optimum = maximise(likelihood, sandwich.point.x, *bounds, needed)
             sandwich = _sandwich(problem, likelihood, optimum)
     except LinAlgError:
