@@ -37,7 +37,7 @@ def levinson(autocovariance: Array, whitener: Array | None = None, lengths: Arra
     predictor[0], variances[0] = 1, c[0]
     for k in range(n):
         if k:
-            error = np.vecdot(predictor[:k], c[k:0:-1], axis=0)
+            error = np.einsum("tb,tb->b", predictor[:k], c[k:0:-1])
             if k >= shortest:
                 error *= running[k]
             reflection = error / variances[k - 1]
