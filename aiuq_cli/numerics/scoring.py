@@ -102,8 +102,8 @@ def maximise(
     `evaluate` raises LinAlgError where the model is not valid, and such a step is refused. If the start is such a
     point, the climb starts from `retreat`.
     """
-    point = _attempt(evaluate, np.clip(start, lower, upper)) if retreat is not None else None
-    point = point or evaluate(np.clip(start if retreat is None else retreat, lower, upper))
+    first = _attempt(evaluate, np.clip(start, lower, upper)) if retreat is not None else None
+    point = first or evaluate(np.clip(start if retreat is None else retreat, lower, upper))
     damping, values = np.full(point.x.shape[:-1], LEAST_DAMPING), [point.value]
 
     def stepped(origin: Point, step: Array) -> Point | None:

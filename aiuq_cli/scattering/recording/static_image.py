@@ -67,7 +67,7 @@ def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Arr
         covariance = np.linalg.inv(total[:, 1:, 1:] + np.diag([1 / whole, 1 / sample, 1 / sample]))
         return np.matvec(covariance, total[:, 1:, 0]), covariance
 
-    grams = _grams(*(np.ascontiguousarray(values[:, few]) for values in (rest, turn)), leaks.real, bands)
+    grams = _grams(np.ascontiguousarray(rest[:, few]), np.ascontiguousarray(turn[:, few]), leaks.real, bands)
     spectrum, whole = grams[..., 0, 0].real.mean(axis=1) / counts + 1e-30, float(power_of(mean).mean()) + 1e-30
     flat, misfit = grams.reshape(len(grams), -1).view(float), np.zeros((len(level), 4), complex)
     misfit[:, 0], outer = 1, np.zeros((2, *grams.shape[1:]), complex)
