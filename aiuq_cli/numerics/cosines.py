@@ -10,7 +10,8 @@ def cosine_transform(values: Array) -> Array:
     n = len(values)
     spectra = np.concatenate([values[::2], values[1::2][::-1]])
     np.fft.fft(spectra, axis=0, norm="forward", out=spectra)  # with the default norm, it works in double precision
-    turn = (n * np.exp(-0.5j * np.pi / n * np.arange(1, n))).astype(spectra.dtype)[:, None]
-    cosines = spectra[1:] * turn
-    cosines += spectra[:0:-1] * turn.conj()
+    turned = spectra[1:]
+    turned *= (n * np.exp(-0.5j * np.pi / n * np.arange(1, n))).astype(spectra.dtype)[:, None]
+    cosines = 1j * turned[::-1]
+    cosines += turned
     return cosines

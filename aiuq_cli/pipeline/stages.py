@@ -281,7 +281,7 @@ class Pipeline:
         return steps[(steps >= 0) & (steps < len(loaded.rows) - 1)]
 
     def survey(self, spectrum: Spectrum, follows: Following) -> Survey:
-        return survey(spectrum, self.breaks(), follows, self.video.times(self.load.value.rows))
+        return survey(spectrum, self.breaks(), follows, self.video.times(self.load.value.rows), threads=self.threads)
 
     def _survey_with_places(self, spectrum: Spectrum, follows: Following) -> Survey:
         found = self.survey(spectrum, follows).with_places(spectrum)

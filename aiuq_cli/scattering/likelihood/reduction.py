@@ -150,7 +150,7 @@ def reduce_rings(
         phase = turn[span] if velocity.any() else None
         modes = _ring_modes(spectrum, found, ring, order[span], q[:, span])
         if stage.unsteady:
-            modes = stage.followed(modes, q[:, span], np.flatnonzero(found.frames.usable) if differenced else None)
+            modes, _ = stage.followed(modes, q[:, span], np.flatnonzero(found.frames.usable) if differenced else None)
         pyramids = [[_series(modes, s, phase, differenced)] for s in runs]
         columns = [(sector, slice(*spans[sector] - 2 * span.start)) for sector in own.tolist()]
         for part, places in zip(segments, plan.values(), strict=True):

@@ -27,10 +27,22 @@ def weighted_power(modes: Array, weights: Array) -> Array:
     return np.square(modes.view(modes.real.dtype)) @ weights.repeat(2).astype(modes.real.dtype)
 
 
+def frame_power(modes: Array) -> Array:
+    """Σ |mode|² of each frame."""
+    parts = modes.view(modes.real.dtype)
+    return np.vecdot(parts, parts)
+
+
 def summed_power(modes: Array) -> Array:
     """Σ |mode|² over the frames, for each mode."""
     parts = modes.view(modes.real.dtype)
     return np.einsum("tm,tm->m", parts, parts).reshape(-1, 2).sum(axis=1, dtype=float)
+
+
+def mean_over(modes: Array, frames: Array) -> Array:
+    """The mean of each mode over these frames, with no copy of them."""
+    shares = np.bincount(frames, minlength=len(modes)).astype(modes.real.dtype) / len(frames)
+    return (shares @ modes.view(shares.dtype)).view(modes.dtype)
 
 
 def mean_power(modes: Array, frames: Array) -> Array:

@@ -13,7 +13,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 from aiuq_cli.scattering.modes.appearance import Appearance
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import by_frames, turns
+from aiuq_cli.scattering.modes.power import by_frames, frame_power, turns
 from aiuq_cli.support.frozen import Frozen
 
 DRIFT_BATCHES = 16
@@ -38,6 +38,7 @@ class Phases(Frozen):
     grid: Grid
     appearance: Appearance
     spread: tuple[float, float]  # the window's
+    threads: int
 
     @cached_property
     def q(self) -> Array:
@@ -122,8 +123,8 @@ class Phases(Frozen):
             """For each step: its pull, its power, that of it and the next together, and what its modes could shift."""
             steps = self.steps[places[0] : places[-1] + 2]
             before, after = self.modes[steps] * root, self.modes[steps + 1] * (root * turn)
-            phases, over_two = (after * before.conj()).imag.copy(), _row_powers(after[1:] * turn - before[:-1])
-            found = np.c_[phases @ q.T, _row_powers(after - before), np.r_[over_two, 0], phases**2 @ reach]
+            phases, over_two = (after * before.conj()).imag.copy(), frame_power(after[1:] * turn - before[:-1])
+            found = np.c_[phases @ q.T, frame_power(after - before), np.r_[over_two, 0], phases**2 @ reach]
             return found[: len(places)]
 
         found = np.vstack(by_frames(measured, np.arange(len(self.steps)), self.modes))
@@ -133,11 +134,6 @@ class Phases(Frozen):
         motion = max(min(own.mean() - 2 * self.appearance.noise * self.weights.sum(), 3 * growth), own.mean() / 10)
         variance = (SPREAD_OF_MAD * np.median(np.abs(np.diff(own + (shared * pulls).sum(axis=1))))) ** 2 / 2
         return shared, max(2 * variance / (motion * np.trace(curvature) + 1e-300), by_modes)
-
-
-def _row_powers(modes: Array) -> Array:
-    parts = modes.view(np.float32)
-    return np.vecdot(parts, parts)
 
 
 def error_of_sum(pulls: Array) -> Array:

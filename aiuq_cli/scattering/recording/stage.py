@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.power import turns
-from aiuq_cli.scattering.recording.static_image import static_image
+from aiuq_cli.scattering.modes.power import mean_over, turns
+from aiuq_cli.scattering.recording.static_image import StaticImage, static_image
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
 
@@ -105,23 +105,26 @@ class StagePath(Frozen):
         leaks = np.sin(np.sqrt(self.spread) * (paths - paths.mean(axis=1, keepdims=True)))
         return paths.astype(np.float32), leaks.astype(np.float32)
 
-    def followed(self, modes: Array, q: Array, steps: Array | None, drawn: bool = True) -> Array:
-        """One ring's modes as seen from the sample, less what stays with the camera, if `steps` are given to find it.
+    def followed(
+        self, modes: Array, q: Array, steps: Array | None, drawn: bool = True, known: StaticImage | None = None
+    ) -> tuple[Array, StaticImage | None]:
+        """One ring's modes as seen from the sample, and what stays with the camera, if `steps` are given to find it.
 
-        Least squares would take some of the sample's slow motion with it. A value `drawn` within its error does not.
+        That is taken out of them. Least squares would take some of the sample's slow motion with it, and a value
+        `drawn` within its error does not. It may be `known` from nearly the same path.
         """
         ((path, slow), (leaks, slow_leaks)), q = self._paths, q.astype(np.float32)
         turn = turns(path @ q)
         seen = modes * turn
         if steps is None:
-            return seen
-        camera, variance, edges = static_image(seen, turn, leaks, modes[steps].mean(axis=0), steps)
+            return seen, None
+        camera, variance, edges = static = known or static_image(seen, turn, leaks, mean_over(modes, steps), steps)
         error = drawn * np.sqrt(variance.clip(0)) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
         turn *= (camera if self.stiff else camera + error).astype(np.complex64)
         seen -= turn
         if self.stiff:
-            seen -= error.astype(np.complex64) * turns(slow @ q)
-            seen -= ((leaks - slow_leaks) @ np.ascontiguousarray(edges, np.complex64).view(np.float32)).view(
-                np.complex64
-            )
-        return seen
+            error, edges = error.astype(np.complex64), np.ascontiguousarray(edges, np.complex64).view(np.float32)
+            seen -= np.matmul(leaks - slow_leaks, edges, out=turn.view(np.float32)).view(np.complex64)
+            if drawn:
+                seen -= np.multiply(turns(slow @ q), error, out=turn)
+        return seen, static

@@ -10,11 +10,12 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.cosines import cosine_transform
-from aiuq_cli.scattering.modes.power import power_of
+from aiuq_cli.scattering.modes.power import mean_over, power_of
 
 REWEIGHTINGS = 8
 SETTLED = 0.02  # a relative change of the spectrum that needs no further round
 SPECTRUM_MODES = 128  # of a ring, from which its spectrum in time is found
+TOGETHER = 128  # modes in one transform; more leave the processor's cache
 
 
 class StaticImage(NamedTuple):
@@ -33,7 +34,7 @@ def _bands(frequencies: int) -> Array:
 def _cosines(values: Array, steps: Array) -> Array:
     """Of the series that these steps make if they are joined."""
     if steps[-1] - steps[0] < len(steps):
-        return cosine_transform(values[steps[0] : steps[-1] + 2] - values[steps[0]])
+        return cosine_transform(values[steps[0] : steps[-1] + 2])
     return cosine_transform(np.pad(values[steps + 1] - values[steps], ((1, 0), (0, 0))).cumsum(axis=0))
 
 
@@ -41,13 +42,17 @@ def _grams(seen: Array, turn: Array, leaks: Array, weights: Array) -> Array:
     """The products (sum, mode, 4, 4) of seen, turn and the two leaks, for `weights` shaped (sum, frequency)."""
 
     def summed(weights: Array, values: Array) -> Array:
-        return (weights @ values.view(values.real.dtype)).view(values.dtype)
+        sums = weights.reshape(-1, len(values)) @ values.view(values.real.dtype)
+        return sums.view(values.dtype).reshape(*weights.shape[:-1], -1)
 
     grams, by_leak = np.empty((len(weights), seen.shape[1], 4, 4), complex), weights * leaks.T[:, None]
     for place, values in enumerate((seen, turn)):
-        grams[..., place, place] = weights @ power_of(values)
+        squares = weights @ np.square(values.view(values.real.dtype))
+        grams[..., place, place] = squares[:, ::2] + squares[:, 1::2]
         grams[..., 2:, place] = summed(by_leak, values).transpose(1, 2, 0)
-    grams[..., 1, 0] = summed(weights, turn.conj() * seen)
+    products = turn.conj()
+    products *= seen
+    grams[..., 1, 0] = summed(weights, products)
     grams[..., 0, 1], grams[..., :2, 2:] = grams[..., 1, 0].conj(), grams[..., 2:, :2].conj().mT
     grams[..., 2:, 2:] = (by_leak @ leaks).transpose(1, 0, 2)[:, None]
     return grams
@@ -60,14 +65,20 @@ def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Arr
     sample also changes under the window's slopes, by `leaks` (frame, x and y) times about its own size.
     """
     bands, half, few = _bands(len(steps)), mean / 2, slice(None, None, 1 + (len(mean) - 1) // SPECTRUM_MODES)
-    level, turned, counts = seen[steps, few].mean(axis=0), turn[steps, few].mean(axis=0), bands.sum(axis=1)
-    rest, turn, leaks = (_cosines(values, steps) for values in (seen - half * turn, turn, leaks + 0j))
+    sample_seen, sample_turn = np.ascontiguousarray(seen[:, few]), np.ascontiguousarray(turn[:, few])
+    level, turned, counts = mean_over(sample_seen, steps), mean_over(sample_turn, steps), bands.sum(axis=1)
+    leaks = _cosines(leaks + 0j, steps).real
+
+    def grams_of(seen: Array, turn: Array, half: Array, weights: Array) -> Array:
+        rest = turn * -half
+        rest += seen
+        return _grams(_cosines(rest, steps), _cosines(turn, steps), leaks, weights)
 
     def solved(total: Array) -> tuple[Array, Array]:
         covariance = np.linalg.inv(total[:, 1:, 1:] + np.diag([1 / whole, 1 / sample, 1 / sample]))
         return np.matvec(covariance, total[:, 1:, 0]), covariance
 
-    grams = _grams(np.ascontiguousarray(rest[:, few]), np.ascontiguousarray(turn[:, few]), leaks.real, bands)
+    grams = grams_of(sample_seen, sample_turn, half[few], bands)
     spectrum, whole = grams[..., 0, 0].real.mean(axis=1) / counts + 1e-30, float(power_of(mean).mean()) + 1e-30
     flat, misfit = grams.reshape(len(grams), -1).view(float), np.zeros((len(level), 4), complex)
     misfit[:, 0], outer = 1, np.zeros((2, *grams.shape[1:]), complex)
@@ -81,6 +92,8 @@ def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Arr
         if np.abs(spectrum / before - 1).max() < SETTLED:
             break
     if len(level) < len(mean):
-        weights = (spectrum.min() / spectrum @ bands).astype(np.float32)
-        fitted, covariance = solved(_grams(rest, turn, leaks.real, weights[None])[0] / spectrum.min())
+        weights = (spectrum.min() / spectrum @ bands).astype(np.float32)[None]
+        pieces = (slice(start, start + TOGETHER) for start in range(0, len(mean), TOGETHER))
+        totals = np.hstack([grams_of(seen[:, some], turn[:, some], half[some], weights) for some in pieces])
+        fitted, covariance = solved(totals[0] / spectrum.min())
     return StaticImage(half + fitted[:, 0], covariance[:, 0, 0].real, fitted[:, 1:].T)

@@ -22,7 +22,7 @@ from aiuq_cli.scattering.recording.places import Places, look_at_places
 from aiuq_cli.scattering.recording.signal import PAIRS, Signal, elongation, lost_its_mean, rough_structure
 from aiuq_cli.scattering.recording.stage import Following, StagePath
 from aiuq_cli.scattering.recording.uneven_drift import UnevenPhases
-from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, seen_from, with_vibration
+from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, with_vibration
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError
 from aiuq_cli.support.frozen import Frozen
@@ -100,6 +100,7 @@ def survey(
     follows: Following = Following.VIBRATION,
     times: Array | None = None,
     known: Survey | None = None,
+    threads: int = 1,
 ) -> Survey:
     """Survey a recording whose time stamps show gaps at the steps `breaks`. Uneven frames have `times`.
 
@@ -124,7 +125,7 @@ def survey(
     variance = grid.ring_mean(mode_variance)
     lasting = np.clip(1 - step_power * reciprocal(2 * variance), 0.05, 1)
     weights = grid.per_mode(lasting * reciprocal(step_power))
-    phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread)
+    phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread, threads)
     phases = phases if times is None else UnevenPhases(**asdict(phases), times=times)
     if (drift := phases.rough()).score > MIN_DRIFT_SCORE:
         drift = phases.refined(drift)
@@ -142,16 +143,14 @@ def survey(
     if follows == Following.VIBRATION and isinstance(phases, UnevenPhases):  # following it needs even steps
         phases.require_no_shaking(stage.followed_velocity)
     elif follows == Following.VIBRATION:
-        whole = replace(phases, modes=modes + mean_image)
-        stage = with_vibration(
-            stage, phases, whole, drift.estimate, exponent_if_stiff(structure[:, lags & (lags - 1) == 0], power, moving)
-        )
+        exponent = exponent_if_stiff(structure[:, lags & (lags - 1) == 0], power, moving)
+        stage, seen = with_vibration(stage, phases, replace(phases, modes=modes + mean_image), drift.estimate, exponent)
+        if seen is not None:
+            lags, structure = rough_structure(seen, grid, frames.usable, np.zeros(2))
     if stage.is_followed and (decision := roams_alone(spectrum, steps)):
         return replace(
             survey(spectrum, breaks, Following.NOTHING, times, known), lone=LoneParticle(decisions=(decision,))
         )
-    if stage.unsteady:
-        lags, structure = rough_structure(seen_from(stage, whole), grid, frames.usable, np.zeros(2))
     signal = Signal(
         np.sqrt(q2), power, moving, lags, structure, motion_score, centred, elongation(mode_variance, grid, moving)
     )

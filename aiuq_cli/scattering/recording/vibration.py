@@ -2,14 +2,16 @@
 
 import math
 from copy import replace
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
+from aiuq_cli.scattering.recording.static_image import StaticImage
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
 
@@ -26,6 +28,8 @@ PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
 SURE_DRIFT = 6.0  # standard errors; shaking can pass for a weaker drift, and to follow that would hide it
 ROUNDS = 4
 SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
+
+type Statics = dict[int, StaticImage | None]  # by ring
 
 
 class _SharedSteps(Frozen):
@@ -76,22 +80,34 @@ def _along(steady: StagePath, steps: Array, phases: Phases) -> StagePath:
     return replace(steady, steps=every, spread=phases.spread, followed_velocity=np.zeros(2))
 
 
-def seen_from(path: StagePath, phases: Phases) -> Array:
-    """The modes as seen from the sample, less what stays with the camera."""
-    rings = (slice(*span) for span in pairwise(phases.grid.starts))
-    return np.hstack([path.followed(phases.modes[:, ring], phases.q[:, ring], phases.steps, False) for ring in rings])
+def _seen_from(path: StagePath, phases: Phases, known: Statics) -> tuple[Array, Statics]:
+    """The modes as seen from the sample, less what stays with the camera, and what that was."""
+
+    def followed(ring: int) -> tuple[Array, StaticImage | None]:
+        own = slice(*phases.grid.starts[ring : ring + 2])
+        modes = np.ascontiguousarray(phases.modes[:, own])
+        return path.followed(modes, phases.q[:, own], phases.steps, False, known.get(ring))
+
+    seen, statics = zip(*threaded_map(followed, range(len(phases.grid.counts)), phases.threads), strict=True)
+    return np.hstack(seen), dict(enumerate(statics))
 
 
-def _remeasured(steady: StagePath, steps: Array, whole: Phases, exponent: float | None) -> tuple[_SharedSteps, bool]:
-    """Better steps, from what still moves once these are followed, and whether the sample is stiff."""
-    seen = seen_from(_along(steady, steps, whole), whole) if steps.any() else whole.modes
+class _Round(NamedTuple):
+    measured: _SharedSteps
+    stiff: bool
+    statics: Statics
+
+
+def _remeasured(steady: StagePath, steps: Array, whole: Phases, exponent: float | None) -> _Round:
+    """Better steps, from what still moves once these are followed."""
+    seen, statics = _seen_from(_along(steady, steps, whole), whole, {}) if steps.any() else (whole.modes, {})
     shared, chance = replace(whole, modes=seen).shared_steps(np.zeros(2))
     sample = seen[whole.steps[:: 1 + len(steps) // 64]]
     stiff = bool(
         whole.weights @ sample.var(axis=0) < STIFF_SHARE * whole.weights @ np.mean(np.abs(sample) ** 2, axis=0)
     )
     early = exponent if stiff and exponent is not None else 1.0
-    return _SharedSteps.of(steps + shared, chance, whole.appearance.spots, early), stiff
+    return _Round(_SharedSteps.of(steps + shared, chance, whole.appearance.spots, early), stiff, statics)
 
 
 def exponent_if_stiff(structure: Array, power: Array, moving: Array) -> float | None:
@@ -106,14 +122,14 @@ def exponent_if_stiff(structure: Array, power: Array, moving: Array) -> float | 
 
 def with_vibration(
     steady: StagePath, changes: Phases, whole: Phases, velocity: Array, exponent: float | None
-) -> StagePath:
-    """The path with its unsteady part, if it has one. `changes` has the modes of `whole` less their mean.
+) -> tuple[StagePath, Array | None]:
+    """The path, and if it has an unsteady part, the modes as seen from the sample.
 
-    The MSD's `exponent` is given if that mean may be the sample itself. Such a stiff sample shows any error in the
-    path, so there all of the measured motion is followed.
+    `changes` has the modes of `whole` less their mean. The MSD's `exponent` is given if that mean may be the sample
+    itself. Such a stiff sample shows any error in the path, so there all of the measured motion is followed.
     """
     if len(changes.steps) < MIN_STEPS:
-        return steady
+        return steady, None
     shared, chance = changes.shared_steps(velocity)
     evidence, needed = _SharedSteps.of(shared, chance, changes.appearance.spots).margin, MARGIN
     if (found := evidence > needed) or exponent is not None:
@@ -121,13 +137,13 @@ def with_vibration(
         if not found and steady.is_followed and steady.drift_score < SURE_DRIFT:
             starts.append(0 * shared)
         tries = (_remeasured(steady, start, whole, exponent) for start in starts)
-        measured, stiff = max(tries, key=lambda one: one[0].margin)
+        measured, stiff, _ = max(tries, key=lambda one: one.measured.margin)
         evidence, needed = (evidence, needed) if found else (measured.margin, MARGIN / 2 if stiff else MARGIN)
     if not evidence > needed:
-        return replace(steady, decisions=(*steady.decisions, Decision(QUESTION, evidence, needed, "No.", False)))
+        return replace(steady, decisions=(*steady.decisions, Decision(QUESTION, evidence, needed, "No.", False))), None
     for _ in range(ROUNDS):
         before = measured.steps
-        measured, stiff = _remeasured(steady, before if stiff else measured.excess(), whole, exponent)
+        measured, stiff, statics = _remeasured(steady, before if stiff else measured.excess(), whole, exponent)
         if np.mean((measured.steps - before) ** 2) < SETTLED * measured.chance:
             break
     slowest = _SharedSteps.of(anchored_steps(measured.steps), measured.chance, np.inf, exponent or 1.0).lines[:2]
@@ -136,4 +152,5 @@ def with_vibration(
     growth = STIFF_EXPONENT if stiff and parts == 1 else 1.0  # what particles that stay put share grows slowly
     creep = np.full(2, np.sqrt(measured.chance / 2 * len(path.steps) ** (growth - 2)))
     decision = Decision(QUESTION, evidence, needed, "The unsteady path of the whole sample was followed.", True)
-    return replace(path, faster_velocity=creep, chance=measured.chance, stiff=stiff, parts=parts, decisions=(decision,))
+    path = replace(path, faster_velocity=creep, chance=measured.chance, stiff=stiff, parts=parts, decisions=(decision,))
+    return path, _seen_from(path, whole, statics)[0]
