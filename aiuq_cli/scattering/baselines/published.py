@@ -25,6 +25,7 @@ from aiuq_cli.support.frozen import Frozen
 SEGMENT = 512  # a longer video is taken in segments, as in the default method
 SCOUTS = 40  # rings that find the start for all the others
 TOLERANCE = 2e-5  # for each mode: the last step is then under a tenth of a standard error for 250 particles
+NEAR_KINK = 0.8  # if the last rings hold only noise, B starts this near to where their |2 × power − B| turns
 
 
 class PublishedFit(Frozen):
@@ -50,7 +51,11 @@ def fit_published(problem: Problem, q_range: QRange, threads: int = 1) -> Publis
         moved = Wavevectors.sharp(np.maximum(q + shift * width, width / 100)[::every] ** 2)
         some, noise = rings if every == 1 else rings[::every], replace(white, basis=white.basis[::every])
         likelihood = Likelihood(some, problem.model, moved, (noise,), amplitudes=np.zeros((3, 0)))
-        optimum = maximise(likelihood, start, lower, upper, TOLERANCE * modes / every)
+        kink, tolerance, optimum = 2 * some.power.min() / white.basis[0, 0], TOLERANCE * modes / every, None
+        if NEAR_KINK * kink < start[-1] < kink:  # no step can foresee how steeply the likelihood falls beyond it
+            optimum = maximise(likelihood, start, lower, np.r_[upper[:-1], kink * (1 + 1e-6)], tolerance)
+        if not optimum or optimum.ahead[-1] > kink:
+            optimum = maximise(likelihood, optimum.ahead if optimum else start, lower, upper, tolerance)
         if not optimum.converged and every == 1:
             raise FitError("The published method did not converge on this video. Try the default method.")
         return replace(optimum.point, x=optimum.point.x + bounded_step(optimum.point, lower, upper, RIDGE))

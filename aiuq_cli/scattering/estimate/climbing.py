@@ -19,6 +19,7 @@ from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
 ROUGH = 50.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
+ROUGH_CHANGE = 0.03  # so is a last step that changes the variances by this share, which gains its square / 4 a value
 TOLERANCE = 0.1  # the last step is then taken unchecked, which leaves a tenth of that or less
 DISCOUNTED_TOLERANCE = 3e-3  # the same once the discount is known
 HOPEFUL = 2.0  # and until then; the sandwich shows if that was not enough
@@ -36,6 +37,18 @@ def amplitude_slopes(likelihood: Likelihood, x: Array, information: Array) -> tu
     design = np.stack(terms, axis=-1) * np.sqrt(weights)[..., None]
     slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ x[own]
     return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
+
+
+def rough_climb(
+    problem: Problem, likelihood: Likelihood, x: Array, bounds: tuple[Array, Array], discount: float = 0.0
+) -> tuple[Optimum, Wavevectors]:
+    """Far enough to find the wavevectors that each ring mixes, which depend on the slope of A(q)."""
+    rings = likelihood.rings
+    tolerance = max(ROUGH, discount, ROUGH_CHANGE**2 / 4 * rings.series.sum() * len(rings.frames))
+    rough, geometry = maximise(likelihood, x, *bounds, tolerance, QUICK_EVALUATIONS), rings.geometry
+    if problem.survey.lone:  # its modes are made alike within each ring, so only the window mixes them
+        geometry = replace(geometry, q2_variance=0 * geometry.q2_variance)
+    return rough, Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough.ahead, rough.point.information))
 
 
 def probed(problem: Problem, likelihood: Likelihood) -> Likelihood:
@@ -65,24 +78,18 @@ def climb(
 ) -> Maximum | None:
     """None if the climb does not converge. What `start` does not name starts where its term says.
 
-    `discount` is the sandwich's, if an earlier climb has found it. The wavevectors that a ring mixes depend on the
-    slope of A(q), so a rough climb can first refit them.
+    `discount` is the sandwich's, if an earlier climb has found it.
     """
     likelihood = setup.likelihood(problem)
     x, bounds = likelihood.layout.vector(start), (likelihood.layout.lower, likelihood.layout.upper)
     retreat = None
     try:
         if refit_wavevectors:
-            rough = maximise(likelihood, x, *bounds, max(ROUGH, discount or 0), QUICK_EVALUATIONS)
+            rough, wavevectors = rough_climb(problem, likelihood, x, bounds, discount or 0)
             if not discount and (not rough.converged or problem.model.roughness is not None):  # its prior needs it
                 discount = _sandwich(problem, likelihood, rough).discount
-            setup = replace(setup, prior_weight=discount or setup.prior_weight)
+            setup = replace(setup, wavevectors=wavevectors, prior_weight=discount or setup.prior_weight)
             x, retreat = rough.ahead, rough.point.x
-            slopes = amplitude_slopes(likelihood, x, rough.point.information)
-            geometry = likelihood.rings.geometry
-            if problem.survey.lone:  # its modes are made alike within each ring, so only the window mixes them
-                geometry = replace(geometry, q2_variance=0 * geometry.q2_variance)
-            setup = replace(setup, wavevectors=Wavevectors.mixed(geometry, *slopes))
             likelihood = setup.likelihood(problem)
         asked = max(TOLERANCE, tolerance * discount) if discount else HOPEFUL
         optimum = maximise(likelihood, x, *bounds, asked, retreat=retreat)

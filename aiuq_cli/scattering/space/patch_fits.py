@@ -15,7 +15,7 @@ from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Point, bounded_step, maximise
-from aiuq_cli.scattering.estimate.climbing import ROUGH, amplitude_slopes, estimated, probed
+from aiuq_cli.scattering.estimate.climbing import amplitude_slopes, estimated, probed, rough_climb
 from aiuq_cli.scattering.estimate.fit import Fit
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
 from aiuq_cli.scattering.estimate.refinements import major_axis_first
@@ -127,8 +127,7 @@ class PatchFitter(Frozen):
             slope = np.interp(geometry.q, *self._amplitude_slope)
             return replace(setup, wavevectors=Wavevectors.mixed(geometry, slope)), start
         x = layout.vector(start)
-        rough = maximise(likelihood, x, *self._bounds(layout, x), ROUGH, max_evaluations=20)
-        mixed = Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough.point.x, rough.point.information))
+        rough, mixed = rough_climb(problem, likelihood, x, self._bounds(layout, x))
         return replace(setup, wavevectors=mixed), layout.named(rough.point.x)
 
     def _climb(self, problem: Problem, setup: Setup, start: dict[str, float]) -> Maximum:
