@@ -9,6 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.lengths import quick_length
 
 SCHUR_FROM = 750  # lags; `benchmarks/speed.py numerics` measures the crossover
 DIRECT_STEPS = 32
@@ -69,7 +70,7 @@ def _schur_steps(generators: Array, reflections: Array) -> Array:
     steps, half = len(reflections), len(reflections) // 2
     if steps <= DIRECT_STEPS:
         return _direct_steps(generators, reflections)
-    size = min(factor << (steps // factor).bit_length() for factor in (2, 3, 5))  # longer than `steps`, and quick
+    size = quick_length(steps + 1, (2, 3, 5))
     first = np.fft.rfft(_schur_steps(generators[..., :half], reflections[:half]), size)
     rest = np.fft.irfft((first * np.fft.rfft(generators, size)).sum(axis=1), size)[..., half:steps]
     second = np.fft.rfft(_schur_steps(rest, reflections[half:]), size)

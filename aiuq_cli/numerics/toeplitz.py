@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.lengths import quick_length
 from aiuq_cli.numerics.prediction import first_column, levinson
 from aiuq_cli.numerics.threads import in_pieces
 from aiuq_cli.support.frozen import Frozen
@@ -24,17 +25,25 @@ from aiuq_cli.support.frozen import Frozen
 TINY = 1e-12  # beside numbers of about one; it keeps single precision clear of subnormal numbers, which are slow
 
 
+@lru_cache(maxsize=8)
+def _fold_weights(n: int) -> tuple[Array, Array, Array]:
+    """Of G's upper half, and then of the sums that make F: those that are taken as they are, and the mirrored."""
+    rows, size = (n + 1) // 2, n // 2 + 1
+    once = np.where(2 * np.arange(size) == n, 0.5, 1)  # the middle is its own mirror image
+    weights = np.outer(once, once / 2)
+    return (n - np.add.outer(np.arange(rows), np.arange(n))).clip(0, 2) / 2, weights, weights * (1 - np.eye(size))
+
+
 def _fold_top(top: Array) -> Array:
     """From the upper half of G + JGJ, which is all that a stationary process can tell of G. J reverses time."""
     (rows, n), size = top.shape[-2:], top.shape[-1] // 2 + 1
-    sums = np.zeros((*top.shape[:-2], rows + 1, n + 1))
-    sums[..., :rows, :n] = top * ((n - np.add.outer(np.arange(rows), np.arange(n))).clip(0, 2) / 2)
-    for row in range(rows - 2, -1, -1):
-        sums[..., row, :-1] += sums[..., row + 1, 1:]
-    same, mirrored = sums[..., :size, :size], sums[..., :size, : -size - 1 : -1]
-    folded = np.where(np.tri(size, dtype=bool), (same - mirrored * (1 - np.eye(size))).mT, same + mirrored)
-    once = np.where(2 * np.arange(size) == n, 0.5, 1)  # the middle is its own mirror image
-    return folded * np.outer(once, once / 2)
+    sums, (counted, direct, crossed) = np.zeros((*top.shape[:-2], rows + 1, n + 1)), _fold_weights(n)
+    np.multiply(top, counted, out=sums[..., :rows, :n])
+    by_row = np.moveaxis(sums[..., ::-1, :], -2, 0)
+    for row, below in zip(by_row[2:, ..., :-1], by_row[1:, ..., 1:], strict=False):
+        row += below
+    same, mirrored = sums[..., :size, :size] * direct, sums[..., :size, : -size - 1 : -1] * crossed
+    return np.where(np.tri(size, dtype=bool), (same - mirrored).mT, same + mirrored)
 
 
 def fold(gram: Array) -> Array:
@@ -51,8 +60,8 @@ def fold_series(series: Array) -> Array:
     """The same from values shaped (n, series), by their even and odd parts, in half the products that G takes."""
     n, rows = len(series), (len(series) + 1) // 2
     parts = (join(series[:rows], series[: -rows - 1 : -1]) for join in (np.add, np.subtract))
-    even, odd = (part @ part.T / 2 for part in parts)
-    return _fold_top(np.hstack([even + odd, (even - odd)[:, : n - rows][:, ::-1]]))
+    even, odd = (part @ part.T for part in parts)
+    return _fold_top(np.hstack([even + odd, (even - odd)[:, : n - rows][:, ::-1]]) / 2)
 
 
 class FoldedSeries(Frozen):
@@ -62,7 +71,8 @@ class FoldedSeries(Frozen):
 
     def halves(self, x: Array, z: Array) -> Array:
         """See `_halves`."""
-        size, halves = _transform_size(n := x.shape[1]), np.empty((2, *x.shape))
+        n = x.shape[1]
+        size, halves = quick_length(2 * n - 1), np.empty((2, *x.shape))
         for block, series in enumerate(self.blocks):
             filters, total = np.fft.rfft([x[block], z[block]], size).conj()[:, None], 0
             for start in range(0, len(series), 8):  # a few at a time stay in the processor's cache
@@ -73,15 +83,21 @@ class FoldedSeries(Frozen):
         return halves
 
 
-type Folded = Array | FoldedSeries
+type Folded = Array | Sequence[Array] | FoldedSeries
 
 
 def _halves(folded: Folded, x: Array, z: Array) -> Array:
     """Two vectors for each block. K x is the first, less the mirror image of the second."""
     if isinstance(folded, FoldedSeries):
         return folded.halves(x, z)
-    size, halves = folded.shape[-1], np.zeros((2, *x.shape))
-    even, odd = np.matvec(folded, (x + z)[:, :size]), np.vecmat((x - z)[:, :size], folded)
+    size, halves = len(folded[0]), np.zeros((2, *x.shape))
+    even, odd = (x + z)[:, :size], (x - z)[:, :size]
+    if isinstance(folded, np.ndarray):
+        even, odd = np.matvec(folded, even), np.vecmat(odd, folded)
+    else:
+        reaches = size - ((even != 0) | (odd != 0))[:, ::-1].argmax(axis=1)  # a short memory leaves x mostly zero
+        for block, (matrix, reach) in enumerate(zip(folded, reaches.tolist(), strict=True)):
+            even[block], odd[block] = matrix[:, :reach] @ even[block, :reach], odd[block, :reach] @ matrix[:reach]
     halves[..., :size] = even + odd, even - odd
     return halves
 
@@ -90,10 +106,6 @@ def _mirrored(vectors: Array, lengths: Array) -> Array:
     """(0, vₙ₋₁, …, v₁) of each block, where n is its length."""
     places = lengths[:, None] - (lags := np.arange(vectors.shape[1]))
     return vectors[np.arange(len(lengths))[:, None], places % len(lags)] * ((lags > 0) & (places > 0))
-
-
-def _transform_size(n: int) -> int:
-    return min(factor << ((2 * n - 2) // factor).bit_length() for factor in (2, 3))
 
 
 def _spectra(vectors: Array, size: int) -> Array:
@@ -116,7 +128,7 @@ def _slopes(x: Array, z: Array, kx: Array, lengths: Array, directions: Array, in
     ẋ = −Σ⁻¹Σ̇x, so each needs one solve with its gradient by x.
     """
     n, x0 = x.shape[1], x[:, :1]
-    size, taper, inside = _transform_size(n), lengths[:, None] / 2 - np.arange(n), np.arange(n) < lengths[:, None]
+    size, taper, inside = quick_length(2 * n - 1), lengths[:, None] / 2 - np.arange(n), np.arange(n) < lengths[:, None]
     filters, inside = _spectra(np.array([z, x, taper * x]), size)[:, None], 1.0 * inside
 
     def back(spectra: Array) -> Array:
@@ -177,7 +189,7 @@ def innovation_scores(curves: Array, grams: Array, series: Array, threads: int =
     levinson(curves[0] / variance[:, 0], whiteners)
     whiteners += TINY
     lower, waves = (np.tri(n) - np.eye(n) / 2).astype(precision), waves.astype(precision)
-    eigenvalues = (curves[1:].transpose(1, 0, 2) / variance @ to_eigenvalues).mT.astype(precision)
+    directions, to_eigenvalues = curves[1:].transpose(1, 2, 0) / variance, to_eigenvalues.T
 
     def scores(some: slice) -> Array:
         whitener, tall, square = whiteners[some], (-1, segments * n, n), (-1, segments, n, n)
@@ -188,7 +200,7 @@ def innovation_scores(curves: Array, grams: Array, series: Array, threads: int =
         spectra = whitener @ waves
         products = excess.reshape(tall) @ spectra
         products.reshape(-1, segments, n, 2 * n)[:] *= spectra[:, None]
-        return products @ eigenvalues[some]
+        return products @ (to_eigenvalues @ directions[some]).astype(precision)
 
     found = np.concatenate(list(in_pieces(scores, blocks, grams.size, threads)), dtype=float)
     return found.reshape(blocks, segments, n, -1)

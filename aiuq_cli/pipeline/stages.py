@@ -50,8 +50,8 @@ VERSIONS = {
     "repairs": 1,
     "places": 1,
     "transform": 9,
-    "rings": 11,
-    "fit": 11,
+    "rings": 12,
+    "fit": 12,
     "intervals": 10,
     "components": 1,
 }
@@ -113,16 +113,7 @@ def reduced(spectrum: Spectrum, found: Survey, recipe: Recipe, threads: int) -> 
     spectrum = found.places.usable_modes(spectrum, found.stage.velocity)
     finer = recipe.sectors > 1 and recipe.corrected and found.signal.elongation > ELONGATED
     sectors = max(recipe.sectors * (1 + finer), found.places.sectors)
-    return reduce_rings(
-        spectrum,
-        found,
-        recipe.differenced,
-        recipe.segment,
-        sectors,
-        threads,
-        weighted=recipe.corrected,
-        scored=recipe.corrected,
-    )
+    return reduce_rings(spectrum, found, recipe.differenced, recipe.segment, sectors, threads, not recipe.corrected)
 
 
 class Pipeline:

@@ -64,7 +64,7 @@ def test_the_modes_are_numpys_with_one_of_each_conjugate_pair(shape):
 def test_the_likelihood_of_frame_differences_is_the_dense_gaussian_one(brownian):
     spectrum = spectrum_of(brownian[:40])
     found = survey(spectrum, NO_GAPS, Following.NOTHING).uncorrected()
-    rings = reduce_rings(spectrum, found, differenced=True)[:3]
+    rings = reduce_rings(spectrum, found, differenced=True, plain=True)[:3]
     likelihood = Likelihood(
         rings, MODELS["bm"], Wavevectors.sharp(rings.geometry.q2), (WhiteNoise(np.ones((3, 1))),), np.ones((3, 3))
     )
@@ -149,7 +149,7 @@ def test_the_sandwich_is_that_of_dense_predictive_densities(brownian):
     """With a frame to a batch, the scores are those of log p(first t + 1) − log p(first t)."""
     spectrum = spectrum_of(brownian[:25])
     found = survey(spectrum, NO_GAPS, Following.NOTHING).uncorrected()
-    likelihood, x = started(Problem(reduce_rings(spectrum, found, True), found, MODELS["fbm"], 0.0))
+    likelihood, x = started(Problem(reduce_rings(spectrum, found, True, plain=True), found, MODELS["fbm"], 0.0))
     rings = np.split(np.diff(spectrum.modes, axis=0).astype(complex), spectrum.grid.starts[1:7], axis=1)[:6]
 
     def matrices(x):

@@ -35,7 +35,7 @@ def likelihood_of(spectrum, times, segment=EXACT, differenced=True, velocity=(0,
     found = survey(spectrum, np.zeros(0, int), Following.NOTHING).uncorrected()
     stage = replace(found.stage, followed_velocity=np.array(velocity, float))
     found = replace(found, stage=stage, frames=replace(found.frames, times=None if even else times))
-    problem = Problem(reduce_rings(spectrum, found, differenced, segment), found, MODELS["fbm"], exposure)
+    problem = Problem(reduce_rings(spectrum, found, differenced, segment, plain=True), found, MODELS["fbm"], exposure)
     setup, start = start_of(problem, (0, RINGS))
     likelihood = replace(setup, wavevectors=Wavevectors.sharp(setup.wavevectors.q2)).likelihood(problem)
     return likelihood, likelihood.layout.vector(start | {"sigma2": np.log(0.7), "alpha": 0.8})

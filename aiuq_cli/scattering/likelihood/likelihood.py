@@ -190,7 +190,7 @@ class Likelihood(Frozen):
             batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
             if part.length <= MAX_BY_TIME or part.counts.sum() > 1:
                 series = np.outer(self.rings.series, part.counts)
-                shares = innovation_scores(part.cut(levels), part.grams, series, self.threads)
+                shares = innovation_scores(part.cut(levels), part.sums, series, self.threads)
             else:
                 ends = np.flatnonzero(np.diff(batch, append=-1)) + 1
                 shares = run_scores(part.cut(levels), part.folded, self.rings.series, ends)
@@ -221,10 +221,10 @@ class Likelihood(Frozen):
         total, curves = np.zeros(len(self.rings)), self._curves(x)
         for part in self.rings.segments:
             if part.level == 0:
-                whiteners = np.zeros((len(total), *part.grams.shape[-2:]))
+                whiteners = np.zeros((len(total), part.length, part.length))
                 levinson(part.cut([curves])[0], whiteners)
                 predictors = whiteners / whiteners.diagonal(axis1=1, axis2=2)[..., None]
-                total += np.einsum("rtk,rtk->r", predictors @ part.grams.sum(axis=1, dtype=float), predictors)
+                total += np.einsum("rtk,rtk->r", predictors @ part.sums.sum(axis=1, dtype=float), predictors)
         for uneven, blocks, dense, _ in self._dense(curves):
             neighbouring = np.diff(uneven.members[blocks]).max(axis=1, initial=1) == 1
             total += (uneven.sign > 0) * dense.squared_innovations() @ neighbouring

@@ -1,19 +1,21 @@
 """The ring reduction: each ring's series become Gram matrices, after which the pixels no longer matter."""
 
 from collections import defaultdict, deque
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.likelihood.rings import Rings, StageResidue
 from aiuq_cli.scattering.likelihood.segments import (
     DECIMATION,
-    MAX_BUNDLED,
     MAX_GRAM,
-    MAX_GROUPS,
     SEGMENT,
+    Piece,
     Segments,
+    blank_segments,
     decimate,
     pieces,
 )
@@ -29,15 +31,41 @@ WEIGHTED_FROM = 1.5  # the q below which a mode may count more than once: about 
 NO_CEILING = 1e6  # times the power that is left if the mean image was subtracted
 CEILING_FRAMES = 12  # over which the image's power is averaged
 CEILING_MARGIN = 5.0  # standard errors, so that chance never puts the ceiling below the truth
+SINGLE_PRECISION = 10.0  # a ring's power over its change in one frame; past this, its products need double precision
 
 
-def _series(modes: Array, stretch: range, turn: Array | None, differenced: bool) -> Array:
+class _Batch(NamedTuple):
+    """Segments of one kind that follow each other in one run of frames."""
+
+    part: Segments
+    run: int
+    starts: slice  # in the series of their level
+    groups: Array
+
+
+def _plan(runs: list[range], segment: int, spans: Array, scored: bool) -> tuple[list[Segments], list[_Batch]]:
+    kinds: dict[Piece, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, run in enumerate(runs):
+        for piece in pieces(len(run), segment):
+            kinds[piece._replace(start=len(kinds) * (piece.length > MAX_GRAM))][number].append(piece.start)
+    segments, batches = [], []
+    for kind, by_run in kinds.items():
+        firsts = [runs[run].start + (np.add(starts, 2) * DECIMATION**kind.level) - 2 for run, starts in by_run.items()]
+        segments.append(part := blank_segments(kind, np.concatenate(firsts), spans, scored))
+        groups = np.split(np.repeat(np.arange(len(part.counts)), part.counts), np.cumsum(list(map(len, firsts))))
+        step = segment if kind.sign > 0 else segment // DECIMATION
+        for (run, starts), own in zip(by_run.items(), groups, strict=False):
+            batches.append(_Batch(part, run, slice(starts[0], starts[-1] + 1, step), own))
+    return segments, batches
+
+
+def _series(modes: Array, stretch: range, turn: Array | None, differenced: bool, precise: bool) -> Array:
     """One ring's real series shaped (time, series), in the frame that moves with the drift.
 
     Differencing comes before the turn of phase, so a static image cancels exactly whatever the drift.
     """
     values = modes[stretch.start - differenced : stretch.stop]
-    values = values[1:] - values[:-1] if differenced else values.astype(complex)
+    values = values[1:] - values[:-1] if differenced else values.astype(complex if precise else np.complex64)
     if turn is not None:
         within = np.exp(1j * np.outer(np.arange(32), turn)).astype(values.dtype)
         for start in range(0, len(values), 32):
@@ -65,19 +93,19 @@ def _ring_modes(spectrum: Spectrum, found: Survey, ring: int, places: Array, q: 
     return modes * (1 / found.light.gain[:, None]).astype(np.float32) if (found.light.gain != 1).any() else modes
 
 
-def _weights(geometry: Geometry, weighted: bool) -> Array:
-    return (WEIGHTED_FROM / geometry.q).clip(1) if weighted else np.ones(len(geometry.q))
+def _weights(geometry: Geometry, plain: bool) -> Array:
+    return np.ones(len(geometry.q)) if plain else (WEIGHTED_FROM / geometry.q).clip(1)
 
 
 def _reduce_uneven(
-    spectrum: Spectrum, found: Survey, differenced: bool, segment: int, sectors: int, threads: int, weighted: bool
+    spectrum: Spectrum, found: Survey, differenced: bool, segment: int, sectors: int, threads: int, plain: bool
 ) -> Rings:
     stage, times = found.stage, found.frames.times
     assert times is not None
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
     runs, geometry = stretches(found.frames.usable, False), Geometry.of(grid, ring_numbers, spectrum.spread)
     segments = empty_segments(runs, times, segment, differenced, len(grid.counts), bool(velocity.any()))
-    frames, weights = np.concatenate(stretches(found.frames.usable, differenced)), _weights(geometry, weighted)
+    frames, weights = np.concatenate(stretches(found.frames.usable, differenced)), _weights(geometry, plain)
     q = np.array([grid.qx, grid.qy])
 
     def reduce(ring: int) -> float:
@@ -107,39 +135,24 @@ def reduce_rings(
     segment: int = SEGMENT,
     sectors: int = 1,
     threads: int = 1,
-    weighted: bool = False,
-    scored: bool = True,
+    plain: bool = False,
 ) -> Rings:
     """Reduce every ring, correcting what the survey found. `segment` is a multiple of DECIMATION.
 
     With `sectors`, each ring is cut by direction, and every piece counts as a ring from here on.
-    If `weighted`, a mode counts in proportion to 1 / q. The same particles make them all, so the many modes at
-    high q would otherwise outvote the few that see long lags. Unless the fit is to be `scored` frame by frame, long
-    segments are folded at once, which takes half the time and memory.
+    A mode counts in proportion to 1 / q. The same particles make them all, so the many modes at high q would
+    otherwise outvote the few that see long lags. The `plain` rings of the published method count all alike. They
+    are never scored frame by frame, so long segments are folded at once, which takes half the time and memory.
     """
     if found.frames.times is not None:
-        return _reduce_uneven(spectrum, found, differenced, segment, sectors, threads, weighted)
+        return _reduce_uneven(spectrum, found, differenced, segment, sectors, threads, plain)
     stage = found.stage
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
     part_of_frame = np.arange(len(spectrum.modes)) * stage.parts // len(spectrum.modes)
     runs = stretches(found.frames.usable & (np.diff(part_of_frame) == 0), differenced)
-    plan: dict[tuple[int, ...], list[tuple[int, int]]] = defaultdict(list)
-    for number, stretch in enumerate(runs):
-        for level, sign, start, length in pieces(len(stretch), segment):
-            plan[level, sign, length, len(plan) * (length > MAX_GRAM)].append((number, start))
-    segments, spans = [], 2 * np.c_[grid.starts[:-1], grid.starts[1:]]
-    for (level, sign, length, _), places in plan.items():
-        stride, long = DECIMATION**level, length > MAX_GRAM
-        firsts = np.array([runs[number].start + (start + 2) * stride - 2 for number, start in places])
-        counts = np.bincount(np.arange(len(places)) * min(MAX_GROUPS, len(places)) // len(places))
-        frames = firsts[counts.cumsum() - 1 - counts // 2, None] + stride * np.arange(length)
-        folded = MAX_BUNDLED < length <= MAX_GRAM and not scored
-        grams = np.zeros((len(grid.counts), len(counts), *[0 if long or folded else length] * 2), np.float32)
-        values = np.empty((spans[-1, 1], length), np.float32) if long else None
-        folds = np.zeros((len(grid.counts), *[length // 2 + 1] * 2)) if folded else None
-        segments.append(Segments(level, sign, counts, frames, grams, spans, values, folds))
-    geometry = Geometry.of(grid, ring_numbers, spectrum.spread)
-    weights = _weights(geometry, weighted)
+    spans, geometry = 2 * np.c_[grid.starts[:-1], grid.starts[1:]], Geometry.of(grid, ring_numbers, spectrum.spread)
+    (segments, batches), weights = _plan(runs, segment, spans, scored=not plain), _weights(geometry, plain)
+    precise = found.signal.power > SINGLE_PRECISION * found.signal.structure[:, 0]
     q = np.array([grid.qx, grid.qy])
     turn = velocity @ q
 
@@ -151,16 +164,13 @@ def reduce_rings(
         modes = _ring_modes(spectrum, found, ring, order[span], q[:, span])
         if stage.unsteady:
             modes, _ = stage.followed(modes, q[:, span], np.flatnonzero(found.frames.usable) if differenced else None)
-        pyramids = [[_series(modes, s, phase, differenced)] for s in runs]
-        columns = [(sector, slice(*spans[sector] - 2 * span.start)) for sector in own.tolist()]
-        for part, places in zip(segments, plan.values(), strict=True):
-            groups = np.repeat(np.arange(len(part.counts)), part.counts).tolist()
-            for group, (number, start) in zip(groups, places, strict=True):
-                pyramid = pyramids[number]
-                while len(pyramid) <= part.level:
-                    pyramid.append(decimate(pyramid[-1]))
-                for sector, some in columns:
-                    part.add(sector, group, pyramid[part.level][start : start + part.length, some], weights[sector])
+        pyramids = [[_series(modes, run, phase, differenced, precise[ring])] for run in runs]
+        for part, run, starts, groups in batches:
+            while len(pyramid := pyramids[run]) <= part.level:
+                pyramid.append(decimate(pyramid[-1]))
+            values = sliding_window_view(pyramid[part.level], part.length, axis=0)[starts].mT
+            for sector in own.tolist():
+                part.add(sector, groups, values[..., slice(*spans[sector] - 2 * span.start)], weights[sector])
 
     deque(threaded_map(reduce, sorted(set(ring_numbers.tolist()), reverse=True), threads), 0)
     total = sum(part.squares for part in segments if part.level == 0) / weights

@@ -30,16 +30,13 @@ LOW_PASS = np.convolve(np.ones(DECIMATION), np.ones(DECIMATION)) / DECIMATION
 
 
 class Segments(Frozen):
-    """Segments of one length at one resolution."""
+    """Segments of one length at one resolution, as their Gram matrices."""
 
     level: int  # how many times the series was decimated
     sign: int
     counts: Array  # how many neighbouring segments each group sums
     frames: Array  # (group, n): the last frame that each value of the group's middle segment depends on
-    grams: Array  # float32 (ring, group, n, n), or with n = 0 if what follows stands for them
-    spans: Array  # (ring, 2): each ring's rows among the values
-    values: Array | None  # float32 (series, n), of one segment that is longer than MAX_GRAM
-    folds: Array | None = None  # see `fold`, of long segments whose scores are not wanted
+    sums: Array  # float32 (ring, group, n, n)
 
     @property
     def length(self) -> int:
@@ -47,29 +44,23 @@ class Segments(Frozen):
 
     @property
     def nbytes(self) -> int:
-        return sum(data.nbytes for data in (self.grams, self.values, self.folds) if data is not None)
+        return self.sums.nbytes
 
     def __getitem__(self, rings: slice) -> Segments:
-        folds = None if self.folds is None else self.folds[rings]
-        return replace(self, grams=self.grams[rings], spans=self.spans[rings], folds=folds)
+        return replace(self, sums=self.sums[rings])
 
-    def add(self, ring: int, group: int, values: Array, weight: float) -> None:
-        """Take in one segment of a ring, shaped (time, series)."""
-        if self.folds is not None:
-            self.folds[ring] += weight * fold_series(values)
-        elif self.values is None:
-            self.grams[ring, group] += float(weight) * (values @ values.T)
-        else:
-            self.values[slice(*self.spans[ring])] = np.sqrt(weight) * values.T
+    def add(self, ring: int, groups: Array, values: Array, weight: float) -> None:
+        """Take in segments of a ring, shaped (segment, time, series), each into one of the rising `groups`."""
+        grams = values @ values.mT
+        grams *= weight
+        if len(grams) > groups[-1] - groups[0] + 1:
+            grams = np.add.reduceat(grams, np.flatnonzero(np.diff(groups, prepend=-1)))
+        self.sums[ring, groups[0] : groups[-1] + 1] += grams
 
     @property
     def squares(self) -> Array:
         """The sum of the squares of each ring's values, times its weight."""
-        if self.folds is not None:
-            return 2 * self.folds[:, 0, 0]
-        if self.values is None:
-            return np.einsum("rgtt->r", self.grams, dtype=float)
-        return np.add.reduceat(np.einsum("st,st->s", self.values, self.values, dtype=float), self.spans[:, 0])
+        return np.einsum("rgtt->r", self.sums, dtype=float)
 
     def cut(self, levels: Sequence[Array]) -> Array:
         """The lags that these segments span, from curves for each level of decimation."""
@@ -77,12 +68,67 @@ class Segments(Frozen):
 
     def folded(self, end: int | None = None) -> Folded:
         """All that the likelihood needs of these segments, up to this time within them."""
-        if self.folds is not None:
-            assert end is None
-            return self.folds
-        if self.values is None:
-            return fold(self.grams[..., :end, :end].sum(axis=1, dtype=float))
+        return fold(self.sums[..., :end, :end].sum(axis=1, dtype=float))
+
+
+class FoldedSegments(Segments):
+    """They have no sums, and cannot be scored frame by frame."""
+
+    folds: list[Array]  # see `fold`; each ring's has the precision of its series
+
+    @property
+    def nbytes(self) -> int:
+        return sum(one.nbytes for one in self.folds)
+
+    def __getitem__(self, rings: slice) -> Segments:
+        return replace(self, folds=self.folds[rings])
+
+    def add(self, ring: int, groups: Array, values: Array, weight: float) -> None:
+        self.folds[ring] = self.folds[ring] + (weight * sum(map(fold_series, values))).astype(values.dtype)
+
+    @property
+    def squares(self) -> Array:
+        return np.array([2 * one[0, 0] for one in self.folds], float)
+
+    def folded(self, end: int | None = None) -> Folded:
+        assert end is None
+        return self.folds
+
+
+class LongSegment(Segments):
+    """One that is longer than MAX_GRAM. It has no sums, and keeps the series themselves."""
+
+    spans: Array  # (ring, 2): each ring's rows among the values
+    values: Array  # float32 (series, n)
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def __getitem__(self, rings: slice) -> Segments:
+        return replace(self, spans=self.spans[rings])
+
+    def add(self, ring: int, groups: Array, values: Array, weight: float) -> None:
+        self.values[slice(*self.spans[ring])] = np.sqrt(weight) * values[0].T
+
+    @property
+    def squares(self) -> Array:
+        return np.add.reduceat(np.einsum("st,st->s", self.values, self.values, dtype=float), self.spans[:, 0])
+
+    def folded(self, end: int | None = None) -> Folded:
         return FoldedSeries([self.values[start:stop, :end] for start, stop in self.spans])
+
+
+def blank_segments(kind: Piece, firsts: Array, spans: Array, scored: bool) -> Segments:
+    """Room for segments like this one, whose first values depend on the frames up to `firsts`."""
+    counts, n = np.bincount(np.arange(len(firsts)) * min(MAX_GROUPS, len(firsts)) // len(firsts)), kind.length
+    frames = firsts[counts.cumsum() - 1 - counts // 2, None] + DECIMATION**kind.level * np.arange(n)
+    common = kind.level, kind.sign, counts, frames
+    if n > MAX_GRAM:
+        return LongSegment(*common, np.zeros(0), spans, np.empty((spans[-1, 1], n), np.float32))
+    if n > MAX_BUNDLED and not scored:
+        return FoldedSegments(*common, np.zeros(0), [np.zeros((1, 1), np.float32)] * len(spans))
+    return Segments(*common, np.zeros((len(spans), len(counts), n, n), np.float32))
 
 
 class Bundle(Frozen):

@@ -78,13 +78,13 @@ class _Preview(NamedTuple):
 
 def _preview(frames: dict[int, Array], transform: FrameTransform, threads: int) -> _Preview:
     """Frames are compared with the first, so that a bright static image does not cost precision."""
-    first = transform(frames[min(frames)], min(frames))[0].copy()
+    first = transform(frames[min(frames)], min(frames)).copy()
     lines = {min(frames): lines_near_axes(0 * first)}
 
     def moments(indices: list[int]) -> tuple[Array, Array]:
         total, squares = np.zeros_like(first), np.zeros_like(first.view(np.float32))
         for index in indices:
-            change = transform(frames[index], index)[0]
+            change = transform(frames[index], index)
             change -= first
             lines[index] = lines_near_axes(change)
             total += change

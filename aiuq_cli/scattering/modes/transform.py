@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.lengths import quick_length
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.stripes import Stripes
 from aiuq_cli.support.errors import InputError
@@ -22,7 +23,7 @@ def padded_shape(shape: Sequence[int]) -> tuple[int, int]:
     from aiuq_cli.numerics.fftw import pyfftw
 
     def padded(side: int, multiple: int) -> int:
-        quickest = min(factor << ((side - 1) // factor).bit_length() for factor in QUICKEST)
+        quickest = quick_length(side, QUICKEST)
         return quickest if quickest <= MAX_PADDING * side else multiple * pyfftw.next_fast_len(-(-side // multiple))
 
     return padded(shape[0], 1), padded(shape[1], 2)
@@ -93,7 +94,6 @@ class FrameTransform:
             spectra.reshape(len(frames), -1).take(places, axis=1, out=modes, mode="clip")
         return means
 
-    def __call__(self, frame: Array, index: int) -> tuple[Array, float]:
-        """The spectrum and the mean of one frame."""
-        spectra, means = self.of_frames([frame], [index])
-        return spectra[0], means[0]
+    def __call__(self, frame: Array, number: int) -> Array:
+        """The spectrum of one frame."""
+        return self.of_frames([frame], [number])[0][0]

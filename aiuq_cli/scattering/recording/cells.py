@@ -9,6 +9,7 @@ from copy import replace
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.lengths import quick_length
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
 from aiuq_cli.scattering.modes.spectrum import Spectrum
@@ -18,7 +19,6 @@ from aiuq_cli.scattering.recording.stage import StagePath
 from aiuq_cli.support.frozen import Frozen
 
 CELLS = 12  # along each axis
-CELL_SIZES = [2, 3, *(size << power for power in range(12) for size in (4, 5, 6))]  # whose transforms are quick
 RUNS = (6, 16)  # the fewest and the most
 RUN_FRAMES = 6  # the fewest in a run
 VALUES = 500_000  # pixels in all the small images together, unless the shortest runs need more
@@ -153,7 +153,7 @@ def choose_band(spectrum: Spectrum, signal: Signal, stage: StagePath, usable: Ar
 def measure_cells(band: Band) -> Cells:
     grid, (step_x, step_y) = band.grid, _steps_between_modes(band.grid)
     row, column = np.round(grid.qy / step_y).astype(int), np.round(grid.qx / step_x).astype(int)
-    sizes = [next(size for size in CELL_SIZES if CELLS * size > 2 * abs(index).max()) for index in (row, column)]
+    sizes = [quick_length(2 * int(abs(index).max()) // CELLS + 1, (2, 3, 5)) for index in (row, column)]
     shape, on_axis = (CELLS * sizes[0], CELLS * sizes[1]), np.flatnonzero(column == 0)
     factors = np.array([np.ones_like(grid.qx), 1j * grid.qx, 1j * grid.qy], np.complex64)[:, None]
     plane = np.zeros((3, band.modes.shape[1], shape[0], shape[1] // 2 + 1), np.complex64)
