@@ -1,5 +1,6 @@
 """Small operations on arrays of complex modes."""
 
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -50,10 +51,16 @@ def mean_power(modes: Array, frames: Array) -> Array:
     return np.sum(by_frames(lambda some: summed_power(modes[some]), frames, modes), axis=0) / len(frames)
 
 
-def mean_change(modes: Array, starts: Array, lag: int = 1) -> Array:
-    """The mean power of each mode's change over the `lag` frames after these."""
-    sums = by_frames(lambda some: summed_power(modes[some + lag] - modes[some]), starts, modes)
-    return np.sum(sums, axis=0) / len(starts)
+def change_power(modes: Array, lag: int = 1) -> Array:
+    """The power of each mode's change over the `lag` frames after each frame."""
+    power = np.empty((len(modes) - lag, modes.shape[1]), modes.real.dtype)
+
+    def fill(some: slice) -> None:
+        change = (modes[lag:][some] - modes[some]).view(power.dtype)
+        np.add(np.square(change, out=change)[:, ::2], change[:, 1::2], out=power[some])
+
+    deque(in_pieces(fill, len(power), PIECES * power.size, 1), 0)
+    return power
 
 
 def reciprocal(values: Array) -> Array:

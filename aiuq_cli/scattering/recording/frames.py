@@ -5,8 +5,8 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import SPREAD_OF_MAD
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import power_of, reciprocal
-from aiuq_cli.scattering.recording.step_sizes import double_steps, require_true_stamps, step_sizes
+from aiuq_cli.scattering.modes.power import change_power, frame_power, reciprocal
+from aiuq_cli.scattering.recording.step_sizes import StepSizes, double_steps, require_true_stamps, step_sizes
 from aiuq_cli.support.errors import FitError, UsageError
 from aiuq_cli.support.frozen import Frozen
 
@@ -67,13 +67,13 @@ def _outliers_among_like(step_power: Array, usable: Array, lengths: Array) -> tu
     return small, large
 
 
-def _lost_frames(modes: Array, grid: Grid, usable: Array, noise_modes: Array | None) -> Array:
+def _lost_frames(steps: StepSizes, usable: Array, noise_modes: Array | None) -> Array:
     """Steps that span two intervals. One alone is hard to tell from chance, but together they form a second kind."""
-    (sizes, growth, shifts), lost = step_sizes(modes, grid, usable), np.zeros_like(usable)
+    (sizes, growth, shifts), lost = steps, np.zeros_like(usable)
     if shifts.sum() < MAX_SHIFTED * (shifts + sizes).sum():
         lost[usable] = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth)
     if lost.any() and noise_modes is not None:
-        noise = power_of(np.diff(noise_modes, axis=0)).mean(axis=1)
+        noise = change_power(noise_modes).mean(axis=1)
         lost &= noise[lost].mean() <= MAX_NOISIER * noise[usable & ~lost].mean()
     return lost
 
@@ -90,13 +90,17 @@ def _require_enough(usable: Array, repeated: int) -> None:
 
 
 def find_frames(
-    modes: Array, grid: Grid, breaks: Array, times: Array | None = None, noise_modes: Array | None = None
+    modes: Array,
+    changes: Array,
+    grid: Grid,
+    breaks: Array,
+    times: Array | None = None,
+    noise_modes: Array | None = None,
 ) -> Frames:
-    """From a sample of modes shaped (frame, mode), the steps at which the stamps show gaps, and any uneven times."""
-    power = power_of(modes).sum(axis=1)
+    """From a sample of modes shaped (frame, mode), and its `change_power`. Stamps show gaps at the steps `breaks`."""
+    power = frame_power(modes)
     blank = power <= 1e-8 * power.max()
-    steps = power_of(np.diff(modes, axis=0))
-    step_power = steps @ grid.per_mode(reciprocal(grid.ring_mean(steps.mean(axis=0)))).astype(np.float32)
+    step_power = changes @ grid.per_mode(reciprocal(grid.ring_mean(changes.mean(axis=0)))).astype(np.float32)
     usable = ~(blank[:-1] | blank[1:])
     usable[breaks] = False
     still, jumps = usable & (step_power == 0), np.zeros_like(usable)
@@ -108,9 +112,9 @@ def find_frames(
         still |= nearly_still
     usable &= ~(still | jumps | np.r_[False, still[:-1]])  # the step after a repeat may span two intervals
     _require_enough(usable, int(still.sum()))
+    steps = step_sizes(modes, changes, grid, usable)
     if times is None:
-        jumps |= _lost_frames(modes, grid, usable, noise_modes)
+        jumps |= _lost_frames(steps, usable, noise_modes)
     else:
-        sizes, growth, _ = step_sizes(modes, grid, usable)
-        require_true_stamps(sizes, growth, np.diff(times)[usable])
+        require_true_stamps(steps.sizes, steps.growth, np.diff(times)[usable])
     return Frames(np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable & ~jumps, times)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.power import power_of
+from aiuq_cli.scattering.modes.power import frame_power
 from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.support.frozen import Frozen
 
@@ -32,5 +32,5 @@ def noise_in_time(modes: Array, usable: Array) -> NoiseInTime:
     run = max(stretches(usable, differenced=False), key=len)[:FRAMES]
     values = modes[run.start : run.stop]
     lags = range(1, min(LAGS, len(run) // 3) + 1)
-    variogram = [power_of(values[lag:] - values[:-lag]).mean(dtype=float) for lag in lags]
+    variogram = [frame_power(values[lag:] - values[:-lag]).mean(dtype=float) / values.shape[1] for lag in lags]
     return NoiseInTime(np.array(variogram), float(np.sqrt(2 / values.size)))

@@ -98,8 +98,10 @@ def rough_structure(
     for pair in _pairs_by_lag(usable, times):
         earlier, later = (frames[:: 1 + len(frames) // pairs] for frames in pair)
         apart = (later - earlier)[:1] if times is None else times[later] - times[earlier]
-        turn = turns(np.outer(apart, velocity[0] * grid.qx + velocity[1] * grid.qy)) if velocity.any() else 1
         lags.append(apart[0] if times is None else apart.mean())
-        change = (modes[later] * turn if velocity.any() else modes[later]) - modes[earlier]
+        change = modes[later]
+        if velocity.any():
+            change *= turns(np.outer(apart, velocity[0] * grid.qx + velocity[1] * grid.qy))
+        change -= modes[earlier]
         columns.append(grid.ring_mean(summed_power(change)) / len(change))
     return np.array(lags), np.stack(columns, axis=1)

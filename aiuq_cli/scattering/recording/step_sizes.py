@@ -8,7 +8,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import by_frames, mean_change, reciprocal, weighted_power
+from aiuq_cli.scattering.modes.power import by_frames, change_power, mean_over, reciprocal, weighted_power
 from aiuq_cli.support.errors import InputError
 
 MIN_STEPS = 40  # fewer cannot show two kinds of step
@@ -26,21 +26,22 @@ class StepSizes(NamedTuple):
     shifts: Array  # the power that the shift explains
 
 
-def step_sizes(modes: Array, grid: Grid, usable: Array) -> StepSizes:
-    """Each ring counts by how well it shows the growth from one step to two."""
-    still, twice = modes.mean(axis=0), usable[1:] & usable[:-1]
+def step_sizes(modes: Array, changes: Array, grid: Grid, usable: Array) -> StepSizes:
+    """`changes` is the modes' `change_power`. Each ring counts by how well it shows the growth from one step to two."""
+    still, twice, doubles = modes.mean(axis=0), usable[1:] & usable[:-1], change_power(modes, 2)
     first, second = (
-        grid.ring_mean(mean_change(modes, np.flatnonzero(used), lag)) for lag, used in ((1, usable), (2, twice))
+        grid.ring_mean(mean_over(power, np.flatnonzero(used)).astype(float))
+        for power, used in ((changes, usable), (doubles, twice))
     )
     weights = grid.per_mode((second - first).clip(0) * reciprocal(first**2 * np.sqrt(grid.counts))).astype(np.float32)
     q, bends = (weights * np.array([grid.qx, grid.qy], np.float32)).T, (weights * grid.q2 / 8).astype(np.float32)
 
     def sizes(lag: int, starts: Array) -> Array:
         """Of the steps from these frames: without the shift, and with it."""
-        some = modes[starts[0] : starts[-1] + 1 + lag] - still
-        earlier, later = some[:-lag], some[lag:]
-        total, pulls = weighted_power(later - earlier, weights).astype(float), (later * earlier.conj()).imag @ q
-        shift = (pulls**2).sum(axis=1) * reciprocal(weighted_power(later + earlier, bends))
+        some, power = modes[starts[0] : starts[-1] + 1 + lag] - still, (changes, doubles)[lag - 1][starts]
+        total, own = (power @ weights).astype(float), weighted_power(some, bends)
+        pulls = np.ascontiguousarray((some[lag:] * some[:-lag].conj()).imag) @ q
+        shift = (pulls**2).sum(axis=1) * reciprocal(2 * (own[lag:] + own[:-lag]) - power @ bends)
         return np.array([np.maximum(total - shift, 0.01 * total) + 1e-30, total])
 
     one, two = (np.hstack(by_frames(partial(sizes, lag), np.arange(len(modes) - lag), modes)) for lag in (1, 2))
@@ -66,16 +67,18 @@ def double_steps(sizes: Array, growth: float) -> Array:
     """
     if len(sizes) < MIN_STEPS or growth <= 1:
         return np.zeros(len(sizes), bool)
-    log_mean = np.log(sizes).mean()
+    log_mean, total = np.log(sizes).mean(), sizes.sum()
     shape = _gamma_shape(np.log(sizes.mean()) - log_mean)
     one_kind = _log_gamma_density(sizes, shape, sizes.mean()).sum()
     share, mean, shape = 0.05, 1.0, 2 * shape
     for _ in range(ROUNDS):
-        double = np.log(share) + _log_gamma_density(sizes, shape, growth * mean)
-        either = np.logaddexp(np.log1p(-share) + _log_gamma_density(sizes, shape, mean), double)
-        doubled = np.exp(double - either)
-        share, mean = np.clip(doubled.mean(), 1e-9, MAX_LOST_SHARE), np.mean(sizes * (1 - doubled + doubled / growth))
-        shape = _gamma_shape(np.log(mean) + doubled.mean() * np.log(growth) - log_mean)
+        last = share, mean, shape
+        odds = sizes * (shape / mean * (1 - 1 / growth)) + (math.log(share / (1 - share)) - shape * math.log(growth))
+        doubled = (1 + np.tanh(odds / 2)) / 2
+        found = float(doubled.sum()) / len(sizes)
+        share, mean = min(max(found, 1e-9), MAX_LOST_SHARE), (total - (1 - 1 / growth) * (sizes @ doubled)) / len(sizes)
+        shape = _gamma_shape(math.log(mean) + found * math.log(growth) - log_mean)
+    either = math.log1p(-last[0]) + _log_gamma_density(sizes, last[2], last[1]) + np.logaddexp(0, odds)
     two_kinds = either.sum() - one_kind > MIN_LOST_GAIN and np.log(growth) * np.sqrt(shape) > MIN_SEPARATION
     return (doubled > 0.5) & two_kinds
 

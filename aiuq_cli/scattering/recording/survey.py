@@ -11,7 +11,14 @@ from msgspec.structs import asdict
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.appearance import Appearance
-from aiuq_cli.scattering.modes.power import mean_change, mean_power, reciprocal, weighted_power
+from aiuq_cli.scattering.modes.power import (
+    change_power,
+    mean_over,
+    mean_power,
+    reciprocal,
+    summed_power,
+    weighted_power,
+)
 from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording.drift import Phases, Velocity
 from aiuq_cli.scattering.recording.frames import Frames, find_frames
@@ -109,9 +116,11 @@ def survey(
     rings = len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(SAMPLE_VALUES // (len(spectrum.modes) * rings), *SAMPLE_MODES)))
     modes = spectrum.modes.take(index, axis=1)
-    frames = known.frames if known else find_frames(modes, grid, breaks, times, spectrum.noise_modes)
+    changes = change_power(modes)
+    frames = known.frames if known else find_frames(modes, changes, grid, breaks, times, spectrum.noise_modes)
     steps = np.flatnonzero(frames.usable)
-    step_power, power = map(grid.ring_mean, (mean_change(modes, steps), mean_power(modes, np.arange(len(modes)))))
+    step_power = grid.ring_mean(mean_over(changes, steps).astype(float))
+    power = grid.ring_mean(summed_power(modes)) / len(modes)
     amplitude = np.sqrt(weighted_power(modes, grid.per_mode(reciprocal(step_power))), dtype=float)
     amplitude[amplitude == 0] = amplitude[frames.blank] = amplitude[steps].mean()
     light = find_illumination(amplitude, spectrum.brightness, frames.usable)
@@ -119,7 +128,7 @@ def survey(
     if lone := find_lone_particle(spectrum, modes, grid, steps):
         follows = Following.NOTHING
     modes *= (1 / light.gain).astype(np.float32)[:, None]
-    modes -= (mean_image := modes[np.union1d(steps, steps + 1)].mean(axis=0))
+    modes -= (mean_image := mean_over(modes, np.union1d(steps, steps + 1)))
 
     mode_variance = mean_power(modes, steps)
     variance = grid.ring_mean(mode_variance)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
+from aiuq_cli.scattering.modes.power import change_power, power_of, reciprocal, turns
 from aiuq_cli.scattering.recording.drift import DRIFT_BATCHES, MAX_ROUNDS, Phases, Velocity, error_of_sum
 from aiuq_cli.scattering.recording.step_sizes import MIN_STEPS, step_sizes
 from aiuq_cli.support.errors import FitError
@@ -68,7 +68,7 @@ class UnevenPhases(Phases):
         if len(self.steps) < MIN_STEPS:
             return
         seen = self.modes * turns(np.outer(self.times, velocity @ self.q))
-        found = step_sizes(seen, self.grid, np.isin(np.arange(len(seen) - 1), self.steps))
+        found = step_sizes(seen, change_power(seen), self.grid, np.isin(np.arange(len(seen) - 1), self.steps))
         chance = np.mean(np.diff(np.log(found.sizes[np.argsort(self._lengths, kind="stable")])) ** 2) / 2
         chance = max(chance, 0.5 / max(self.appearance.spots, 1))  # the steps of a few swimmers hardly vary
         shared = float(np.mean(found.shifts / (found.shifts + found.sizes)))
