@@ -50,7 +50,8 @@ def fit_published(problem: Problem, q_range: QRange, threads: int = 1) -> Publis
     def best(start: Array, shift: int = 0, every: int = 1) -> Point:
         moved = Wavevectors.sharp(np.maximum(q + shift * width, width / 100)[::every] ** 2)
         some, noise = rings if every == 1 else rings[::every], replace(white, basis=white.basis[::every])
-        likelihood = Likelihood(some, problem.model, moved, (noise,), amplitudes=np.zeros((3, 0)))
+        own_threads = max(1, threads // 2) if shift else threads  # the two refits run side by side
+        likelihood = Likelihood(some, problem.model, moved, (noise,), np.zeros((3, 0)), threads=own_threads)
         kink, tolerance, optimum = 2 * some.power.min() / white.basis[0, 0], TOLERANCE * modes / every, None
         if NEAR_KINK * kink < start[-1] < kink:  # no step can foresee how steeply the likelihood falls beyond it
             optimum = maximise(likelihood, start, lower, np.r_[upper[:-1], kink * (1 + 1e-6)], tolerance)

@@ -19,10 +19,11 @@ from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 
 ROUGH = 50.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
-ROUGH_CHANGE = 0.03  # so is a last step that changes the variances by this share, which gains its square / 4 a value
+ROUGH_CHANGE = 0.03  # so is a last step that changes the variances by this share
 TOLERANCE = 0.1  # the last step is then taken unchecked, which leaves a tenth of that or less
 DISCOUNTED_TOLERANCE = 3e-3  # the same once the discount is known
 HOPEFUL = 2.0  # and until then; the sandwich shows if that was not enough
+HOPEFUL_CHANGE = 0.0015  # the same as a share of the variances, since steps are surer in a large video
 QUICK_EVALUATIONS = 10  # a climb that needs more is worth the cost of finding the discount
 
 
@@ -39,13 +40,17 @@ def amplitude_slopes(likelihood: Likelihood, x: Array, information: Array) -> tu
     return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
 
 
+def _gain_of(change: float, likelihood: Likelihood) -> float:
+    """Of a step to the maximum that changes the variance of every value by this share."""
+    return change**2 / 4 * likelihood.rings.series.sum() * len(likelihood.rings.frames)
+
+
 def rough_climb(
     problem: Problem, likelihood: Likelihood, x: Array, bounds: tuple[Array, Array], discount: float = 0.0
 ) -> tuple[Optimum, Wavevectors]:
     """Far enough to find the wavevectors that each ring mixes, which depend on the slope of A(q)."""
-    rings = likelihood.rings
-    tolerance = max(ROUGH, discount, ROUGH_CHANGE**2 / 4 * rings.series.sum() * len(rings.frames))
-    rough, geometry = maximise(likelihood, x, *bounds, tolerance, QUICK_EVALUATIONS), rings.geometry
+    tolerance = max(ROUGH, discount, _gain_of(ROUGH_CHANGE, likelihood))
+    rough, geometry = maximise(likelihood, x, *bounds, tolerance, QUICK_EVALUATIONS), likelihood.rings.geometry
     if problem.survey.lone:  # its modes are made alike within each ring, so only the window mixes them
         geometry = replace(geometry, q2_variance=0 * geometry.q2_variance)
     return rough, Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough.ahead, rough.point.information))
@@ -91,7 +96,7 @@ def climb(
             setup = replace(setup, wavevectors=wavevectors, prior_weight=discount or setup.prior_weight)
             x, retreat = rough.ahead, rough.point.x
             likelihood = setup.likelihood(problem)
-        asked = max(TOLERANCE, tolerance * discount) if discount else HOPEFUL
+        asked = max(TOLERANCE, tolerance * discount) if discount else max(HOPEFUL, _gain_of(HOPEFUL_CHANGE, likelihood))
         optimum = maximise(likelihood, x, *bounds, asked, retreat=retreat)
         sandwich = _sandwich(problem, likelihood, optimum)
         needed = max(TOLERANCE, tolerance * sandwich.discount)
