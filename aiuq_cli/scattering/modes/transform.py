@@ -1,5 +1,6 @@
 """The windowed Fourier transform of one frame, by FFTW."""
 
+import math
 import threading
 from collections.abc import Sequence
 from itertools import product
@@ -17,6 +18,8 @@ QUICKEST = (8, 10, 12)  # times a power of two: lengths that take FFTW a third l
 MAX_PADDING = 1.05  # more would add more modes to the later stages than it saves
 TOGETHER_PIXELS = 420_000  # in one transform; more leave the processor's cache
 
+type Frames = Array | Sequence[Array]
+
 
 def padded_shape(shape: Sequence[int]) -> tuple[int, int]:
     """A little larger, since zeros round a windowed frame are harmless, and a prime size is twelve times slower."""
@@ -29,11 +32,19 @@ def padded_shape(shape: Sequence[int]) -> tuple[int, int]:
     return padded(shape[0], 1), padded(shape[1], 2)
 
 
+def _aligned_rows(shape: tuple[int, ...]) -> Array:
+    """Complex zeros. Rows that lay a power of two apart would also crowd each other out of the processor's cache."""
+    from aiuq_cli.numerics.fftw import pyfftw
+
+    return pyfftw.zeros_aligned((*shape[:-1], (shape[-1] // ALIGNED + 1) * ALIGNED), np.complex64)[..., : shape[-1]]
+
+
 class FrameTransform:
     """Transforms frames, with a plan and buffers for each thread that calls it.
 
     Only the first `columns` columns of the row transform are carried through the column transform. Small frames are
-    taken several `together`, up to a `block`, because threads that make many short calls wait for each other.
+    taken several `together`, up to a `block`, because threads that make many short calls wait for each other. The
+    rows of a large frame are taken in strips.
     """
 
     def __init__(
@@ -43,6 +54,8 @@ class FrameTransform:
         self._window = np.pad(window / np.float32(np.sqrt(window.size)), ((0, 0), (0, shape[1] - self._width)))
         self._shape, self._columns = shape, columns
         self.together = int(np.clip(TOGETHER_PIXELS // window.size, 1, block))
+        rows = math.ceil(self._height / math.ceil(window.size / TOGETHER_PIXELS))
+        self._strips = [slice(top, min(top + rows, self._height)) for top in range(0, self._height, rows)]
         self._local = threading.local()
         self._stripes = stripes
 
@@ -50,44 +63,56 @@ class FrameTransform:
         from aiuq_cli.numerics.fftw import pyfftw
 
         (height, width), count, local = self._shape, self.together, self._local
-        padded = pyfftw.zeros_aligned((count, height, width), np.float32)
-        stride = (width // 2 // ALIGNED + 1) * ALIGNED
-        by_row = pyfftw.empty_aligned((count, height, stride), np.complex64)[..., : width // 2 + 1]
-        local.frames = padded[:, : self._height]  # whole rows are quicker, and the window keeps their ends at zero
-        local.spectra = pyfftw.empty_aligned((count, self._columns, height), np.complex64)
+        local.strip = pyfftw.zeros_aligned((count, self._strips[0].stop, width), np.float32)
+        local.by_row = _aligned_rows((*local.strip.shape[:2], width // 2 + 1))
+        local.by_column = _aligned_rows((count, self._columns, height))
+        local.spectra = pyfftw.empty_aligned(local.by_column.shape, np.complex64)
         flags = ("FFTW_ESTIMATE",)  # plans in a millisecond, and gives the same bits on every run
-        local.rows = pyfftw.FFTW(padded, by_row, axes=(2,), flags=flags)
-        local.columns = pyfftw.FFTW(by_row[..., : self._columns], local.spectra.mT, axes=(1,), flags=flags)
+        local.rows = pyfftw.FFTW(local.strip, local.by_row, axes=(2,), flags=flags)
+        local.columns = pyfftw.FFTW(local.by_column, local.spectra, axes=(2,), flags=flags)
 
-    def of_frames(self, frames: Array | Sequence[Array], numbers: Sequence[int]) -> tuple[Array, Array]:
-        """The spectra shaped (frame, column, row), valid until this thread's next call, and each frame's mean."""
-        if not hasattr(self._local, "columns"):
-            self._plan()
-        rows = self._local.frames[: len(frames)]
+    def _loaded(self, frames: Frames, strip: slice) -> Array:
+        """This thread's buffer, filled. Whole rows of it are quicker, and the window keeps their ends at zero."""
+        rows = self._local.strip[: len(frames), : strip.stop - strip.start]
         own = rows[..., : self._width]
+        for target, source in [(own, frames)] if isinstance(frames, np.ndarray) else zip(own, frames, strict=True):
+            np.copyto(target, source[..., strip, :], casting="unsafe")
+        return rows
+
+    def of_frames(self, frames: Frames, numbers: Sequence[int]) -> tuple[Array, Array]:
+        """The spectra shaped (frame, column, row), valid until this thread's next call, and each frame's mean."""
+        if not hasattr(local := self._local, "columns"):
+            self._plan()
+        means, count = np.zeros(len(frames)), len(frames)
         with np.errstate(all="ignore"):
-            for target, source in [(own, frames)] if isinstance(frames, np.ndarray) else zip(own, frames, strict=True):
-                np.copyto(target, source, casting="unsafe")
-            means = np.einsum("tyx->ty", rows).sum(axis=1, dtype=float) / self._pixels
+            for strip in self._strips:
+                rows = self._loaded(frames, strip)
+                means += np.einsum("tyx->ty", rows).sum(axis=1, dtype=float) / self._pixels
         if not (finite := np.isfinite(means)).all():
             raise InputError(
                 f"Frame {numbers[finite.argmin()]} holds values that are not finite. Use --frames or --roi to leave"
                 " them out."
             )
-        for stripes, frame in product(self._stripes, own):
-            stripes.remove(frame)
-        if not self._stripes:
-            rows -= means.astype(np.float32)[:, None, None]
-        rows *= self._window
-        self._local.rows.execute()
-        self._local.columns.execute()
-        return self._local.spectra[: len(frames)], means
+        if self._stripes:
+            frames = np.array(frames, np.float32)
+            for stripes, frame in product(self._stripes, frames):
+                stripes.remove(frame)
+        for strip in self._strips:
+            if self._stripes or len(self._strips) > 1:
+                rows = self._loaded(frames, strip)
+            if not self._stripes:
+                rows -= means.astype(np.float32)[:, None, None]
+            rows *= self._window[strip]
+            local.rows.execute()
+            local.by_column[:count, :, strip] = local.by_row[:count, : rows.shape[1], : self._columns].mT
+        local.columns.execute()
+        return local.spectra[:count], means
 
     def places(self, grid: Grid) -> Array:
         """Of these modes in a flattened spectrum."""
         return grid.column * self._shape[0] + grid.row
 
-    def gather(self, frames: Array | Sequence[Array], numbers: Sequence[int], *wanted: tuple[Array, Array]) -> Array:
+    def gather(self, frames: Frames, numbers: Sequence[int], *wanted: tuple[Array, Array]) -> Array:
         """Each frame's mean. `wanted` pairs places with the array, shaped (frame, place), that receives their modes."""
         spectra, means = self.of_frames(frames, numbers)
         for places, modes in wanted:
