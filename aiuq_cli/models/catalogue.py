@@ -11,6 +11,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from aiuq_cli.models.model import AREA, DIFFUSIVITY, EXPONENT, SHARE, SPEED, TIME, Derived, Kind, Model, Parameter
+from aiuq_cli.numerics.complex_step import arctan, exp, log, sin
 from aiuq_cli.support.lazy import OnFirstUse
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def _brownian(t: Array, sigma2: float, **_: float) -> Array:
 
 
 def _brownian_isf(q: Array, t: Array, sigma2: float) -> Array:
-    return np.exp(-(q**2) / 4 * (sigma2 * t))
+    return exp(-(q**2) / 4 * (sigma2 * t))
 
 
 def _power_law(t: Array, sigma2: float, alpha: float) -> Array:
@@ -70,7 +71,7 @@ def _two_populations_isf(q: Array, t: Array, sigma2_fast: float, sigma2_slow: fl
 def _swimmers_isf(q: Array, t: Array, sigma2: float, speed: float, speed_spread: float, motile_share: float) -> Array:
     """Straight runs in three dimensions, averaged over a Schulz distribution of speeds."""
     order, reach = speed_spread**-2 - 1, q * (speed * speed_spread**2 * t)
-    swimming = np.sin(order * np.arctan(reach)) / (order * reach) * np.exp(-order / 2 * np.log(1 + reach**2))
+    swimming = sin(order * arctan(reach)) / (order * reach) * exp(-order / 2 * log(1 + reach * reach))
     return _brownian_isf(q, t, sigma2) * (1 - motile_share + motile_share * swimming)
 
 
@@ -116,7 +117,7 @@ _ALL = (
         ),
         _brownian,
         (_diffusion(),),
-        isf=lambda q, t, sigma2, beta: np.exp(-((q**2 / 4) ** beta) * (sigma2 * t) ** beta),
+        isf=lambda q, t, sigma2, beta: exp(-((q**2 / 4) ** beta) * (sigma2 * t) ** beta),
         particles=_stretched_particles,
     ),
     Model(
@@ -149,8 +150,8 @@ _ALL = (
         ),
         _brownian,
         (_diffusion(),),
-        isf=lambda q, t, sigma2, polydispersity: np.exp(
-            np.log(1 + q**2 / 4 * (polydispersity**2 * sigma2 * t)) / -(polydispersity**2)
+        isf=lambda q, t, sigma2, polydispersity: exp(
+            log(1 + q**2 / 4 * (polydispersity**2 * sigma2 * t)) * -(polydispersity**-2)
         ),
         thermal={"": _brownian},  # the mean D, which gives the z-average radius of light scattering
         particles=lambda u, sigma2, polydispersity: {"sigma2": sigma2 * _gamma_quantiles(u[0], polydispersity)},

@@ -13,6 +13,7 @@ import numpy as np
 
 from aiuq_cli.models.model import DIFFUSIVITY, SHARE, Kind, Model, Parameter, Values
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.complex_step import exp, log
 
 MAX_PEAKS = 3  # more exponentials than this cannot be told apart in data of a video's precision
 VARIANCE = "peak_variance"
@@ -53,7 +54,7 @@ def _peak_msd(number: int, t: Array, **values: Any) -> Array:
 
 def _isf(q: Array, t: Array, **values: Any) -> Array:
     (rates, shares), variance = rates_and_shares(values), values[VARIANCE]
-    peaks = (np.exp(np.log(1 + q**2 / 4 * (variance * rate * t)) / -variance) for rate in rates)
+    peaks = (exp(log(1 + q**2 / 4 * (variance * rate * t)) * (-1 / variance)) for rate in rates)
     total = sum(share * peak for share, peak in zip(shares, peaks, strict=True))
     for slower, faster in pairwise(rates):  # or the numbers could swap
         total = total * np.where(np.real(faster) >= np.real(slower), 1, np.nan)
