@@ -1,6 +1,9 @@
 """`aiuq series`: fits against time, and the gel point."""
 
 from collections.abc import Sequence
+from contextlib import closing, suppress
+from copy import replace
+from functools import partial
 from pathlib import Path
 from statistics import NormalDist
 
@@ -8,6 +11,7 @@ import numpy as np
 
 from aiuq_cli.analyses.fit import fit_video
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.pipeline.memory import unthinned_bytes
 from aiuq_cli.pipeline.record import Progress, stamped
 from aiuq_cli.pipeline.stages import opened
 from aiuq_cli.results.estimate import Estimate
@@ -18,16 +22,22 @@ from aiuq_cli.settings.fields import FrameRange
 from aiuq_cli.settings.many import Series, SeriesSettings
 from aiuq_cli.settings.schema import RECORDED, FitSettings
 from aiuq_cli.settings.units import TIMES_S
-from aiuq_cli.support.errors import FitError, InputError, UsageError
+from aiuq_cli.support.errors import AiuqError, FitError, InputError, UsageError
 from aiuq_cli.support.files import absolute
 from aiuq_cli.support.frozen import Frozen
+from aiuq_cli.support.machine import available_cores, shared_out
 from aiuq_cli.support.notices import Notice
+from aiuq_cli.support.process import is_our_process
+from aiuq_cli.support.workers import in_workers
 from aiuq_cli.video.video import open_video
 
 GEL_MODELS = {"logistic": "ou", "superposition": "free"}
 SUPERPOSED_LAGS = 12
 UNKNOWN_WIDTH = 10.0  # of log MSD at a lag whose band is open, so that it has no weight
 KEPT = ("parameters", "msd", "moduli", "warnings", "input")  # of each point's fit
+POINTS_PER_WORKER = 4  # small ones take about as long as a worker takes to start
+
+type Fits = dict[str, FitResult | str]  # each model's result, or why there is none
 
 
 class Point(Frozen):
@@ -60,9 +70,9 @@ def windows(source: Path | Array, settings: SeriesSettings) -> Timeline:
     return Timeline(points, "s" if interval else "frame")
 
 
-def _fit(point: Point, models: Sequence[str]) -> dict[str, FitResult | str]:
-    """Each model's result, or why there is none. The first is the user's, and the others serve the gel point."""
-    found: dict[str, FitResult | str] = {}
+def _fit(point: Point, models: Sequence[str]) -> Fits:
+    """The first model is the user's, and the others serve the gel point."""
+    found: Fits = {}
     try:
         with opened(point.source, point.settings) as pipeline:
             for model in models:
@@ -75,6 +85,43 @@ def _fit(point: Point, models: Sequence[str]) -> dict[str, FitResult | str]:
     except InputError as error:
         return dict.fromkeys(models, str(error))
     return found
+
+
+def _fit_in_worker(numbered: tuple[int, Point], models: Sequence[str]) -> Fits | Exception:
+    try:
+        return _fit(numbered[1], models)
+    except Exception as error:
+        return error
+
+
+def _workers(points: Sequence[Point], settings: SeriesSettings) -> tuple[int, dict[str, float]]:
+    """Each has the memory to give what one process would. In a user's Python, each would rerun the script."""
+    if (most := len(points) // POINTS_PER_WORKER) < 2 or not is_our_process():
+        return 1, {}
+    needed, threads = 1.0, (settings.threads or available_cores()) // 2
+    for point in points[:1] if settings.window else points:
+        with suppress(InputError), open_video(point.source, point.settings) as video:
+            needed = max(needed, unthinned_bytes(video, threads))
+    return shared_out(most, settings.threads, settings.memory, needed)
+
+
+def _fit_all(points: Sequence[Point], models: list[str], settings: SeriesSettings, progress: Progress) -> list[Fits]:
+    workers, share = _workers(points, settings)
+    fits: dict[int, Fits] = {}
+    progress("series", 0)
+    if workers == 1:
+        for number, point in enumerate(points):
+            fits[number] = _fit(point, models)
+            progress("series", len(fits) / len(points))
+        return list(fits.values())
+    shared = [replace(point, settings=point.settings.model_copy(update=share)) for point in points]
+    with closing(in_workers(partial(_fit_in_worker, models=models), list(enumerate(shared)), workers)) as done:
+        for (number, _), found in done:
+            if not isinstance(found, dict):
+                raise found or AiuqError("A worker died, perhaps for lack of memory. Lower --memory or --threads.")
+            fits[number] = found
+            progress("series", len(fits) / len(points))
+    return [fits[number] for number in range(len(points))]
 
 
 def _curve(fit: FitResult) -> tuple[Array, Array, Array]:
@@ -122,10 +169,8 @@ def _row(point: Point, fit: FitResult | str) -> Record:
 def run(timeline: Timeline, settings: SeriesSettings, progress: Progress) -> SeriesResult:
     methods = [method for method in GEL_MODELS if settings.gel in (method, "both")]
     models = list(dict.fromkeys([settings.model, *(GEL_MODELS[method] for method in methods)]))
-    points, fits = sorted(timeline.points, key=lambda point: point.time), list[dict[str, FitResult | str]]()
-    for point in points:
-        progress("series", len(fits) / len(points))
-        fits.append(_fit(point, models))
+    points = sorted(timeline.points, key=lambda point: point.time)
+    fits = _fit_all(points, models, settings, progress)
 
     def succeeded(model: str) -> list[tuple[float, FitResult]]:
         pairs = zip(points, fits, strict=True)

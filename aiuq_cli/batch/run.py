@@ -25,11 +25,11 @@ from aiuq_cli.settings.many import BatchSettings
 from aiuq_cli.support.errors import AiuqError, InputError
 from aiuq_cli.support.files import absolute
 from aiuq_cli.support.frozen import Frozen
-from aiuq_cli.support.machine import available_cores, available_memory
+from aiuq_cli.support.machine import shared_out
 
 DEFAULT_OUT = "batch.aiuq"
 LONGEST_WAIT_S = 2.0  # for a file to settle
-BYTES_PER_JOB = 1e9  # enough for a video of any usual size
+
 
 type Tell = Callable[[Row, float], None]  # hears of each row as it ends, and of the share of the work that is done
 
@@ -61,9 +61,7 @@ def _unsettled(tasks: Sequence[Task], settle: float) -> set[Path]:
 
 def _shared_out(tasks: Sequence[Task], settings: BatchSettings) -> tuple[list[Task], int]:
     """The tasks with their share of threads and memory, and the number of workers."""
-    cores, memory = settings.threads or available_cores(), settings.memory or 0.8 * available_memory()
-    workers = max(1, int(min(settings.jobs or cores, cores, len(tasks), memory // BYTES_PER_JOB)))
-    share = {"threads": max(1, cores // workers), "memory": memory / workers}
+    workers, share = shared_out(min(settings.jobs or len(tasks), len(tasks)), settings.threads, settings.memory)
     if settings.scheduler or settings.cluster:  # each thread of a Dask worker takes one task
         share = {"threads": settings.threads or 1}
     shared = [replace(task, fits=[(row, fit.model_copy(update=share)) for row, fit in task.fits]) for task in tasks]

@@ -1,75 +1,20 @@
 """Where jobs run: in local processes, or on a Dask cluster. Either way, a worker that dies costs one job."""
 
-import multiprocessing
-import os
 import shlex
-import signal
 import sys
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
 from typing import Any
 
 from aiuq_cli.settings.many import BatchSettings
 from aiuq_cli.support.errors import AiuqError, UsageError
-from aiuq_cli.support.process import tune_process
 from aiuq_cli.support.spelling import nearest
-
-type Done[Item, Result] = Generator[tuple[Item, Result | None]]  # in any order; None where the worker died
+from aiuq_cli.support.workers import Done, in_workers
 
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster"}
 FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 CONNECT_TIMEOUT_S = 20
 DASK_MEMORY_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at 0.95
-
-
-def _serve(connection: Connection, work: Callable[[Any], Any]) -> None:
-    """Ends when the parent's end of the pipe closes, however the parent ended."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    tune_process()
-    with suppress(EOFError, ConnectionError, SystemExit):
-        while True:
-            connection.send(work(connection.recv()))
-    os._exit(0)  # a signal that arrived during Python's own shutdown would print a traceback
-
-
-def _locally[Item, Result](work: Callable[[Item], Result], items: Sequence[Item], count: int) -> Done[Item, Result]:
-    context = multiprocessing.get_context("spawn")  # a fork after a threaded transform hangs
-    waiting, busy, processes = list(reversed(items)), dict[Any, Item](), list[BaseProcess]()
-
-    def assign(connection: Any = None) -> None:
-        if not waiting:
-            return
-        if connection is None:
-            connection, theirs = context.Pipe()
-            processes.append(context.Process(target=_serve, args=(theirs, work), daemon=True))
-            processes[-1].start()
-            theirs.close()
-        busy[connection] = waiting.pop()
-        with suppress(ConnectionError):  # its death shows when it is read
-            connection.send(busy[connection])
-
-    try:
-        for _ in range(count):
-            assign()
-        while busy:
-            for connection in list[Any](wait(list(busy))):
-                item = busy.pop(connection)
-                try:
-                    result = connection.recv()
-                except EOFError, ConnectionError:
-                    result, connection = None, None
-                assign(connection)
-                yield item, result
-    finally:
-        for process in processes:
-            process.terminate()
-        for process in processes:
-            process.join(0.5)
-            process.kill()
-            process.join()
 
 
 def memory_of_dask_thread() -> float | None:
@@ -138,4 +83,4 @@ def run_all[Item, Result](
         return _on_dask(work, items, settings)
     if in_process and processes == 1:
         return ((item, work(item)) for item in items)
-    return _locally(work, items, processes)
+    return in_workers(work, items, processes)

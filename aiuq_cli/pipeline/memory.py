@@ -4,7 +4,7 @@ from aiuq_cli.pipeline.load import PREVIEW_FRAMES
 from aiuq_cli.scattering.modes.spectrum import MAX_VALUES
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.support.errors import UsageError
-from aiuq_cli.support.machine import available_memory
+from aiuq_cli.support.machine import USABLE_MEMORY, available_memory
 from aiuq_cli.video.video import Video
 
 BASE_BYTES = 190e6  # Python, its libraries, the survey and the fit
@@ -22,9 +22,14 @@ def job_bytes(video: Video, threads: int) -> float:
     return BASE_BYTES + PREVIEW_FRAMES * frame + (50 + 30 * threads) * pixels + by_frame * len(video.frames)
 
 
+def unthinned_bytes(video: Video, threads: int) -> float:
+    """The memory with which a fit keeps as many modes as it ever does."""
+    return job_bytes(video, threads) + BYTES_PER_VALUE * max(MAX_VALUES, MIN_VALUES_PER_FRAME * len(video.frames))
+
+
 def value_budget(video: Video, settings: AnalysisSettings, threads: int) -> int:
     """Thinning the large rings costs little precision, because a few particles make all of their modes."""
-    budget, fixed = settings.memory or 0.8 * available_memory(), job_bytes(video, threads)
+    budget, fixed = settings.memory or USABLE_MEMORY * available_memory(), job_bytes(video, threads)
     least = MIN_VALUES_PER_FRAME * len(video.frames)
     if budget < fixed + BYTES_PER_VALUE * least:
         raise UsageError(

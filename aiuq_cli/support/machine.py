@@ -9,6 +9,8 @@ from pathlib import Path
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_GROUPS = Path("/proc/self/cgroup")
 JOB_CORES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "PBS_NUM_PPN")
+USABLE_MEMORY = 0.8  # of what is available
+BYTES_PER_WORKER = 1e9  # enough for a video of any usual size
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
@@ -38,6 +40,15 @@ def available_cores() -> int:
     quotas = [*_cgroup_numbers("cpu", "cpu.max"), *_cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     limits = [os.process_cpu_count() or 1, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)]
     return min([*limits, *filter(None, map(_job_number, JOB_CORES))])
+
+
+def shared_out(
+    most: int, threads: int | None, memory: float | None, each: float = BYTES_PER_WORKER
+) -> tuple[int, dict[str, float]]:
+    """How many workers of `each` bytes fit in these limits or the machine's, and their `threads` and `memory`."""
+    threads, memory = threads or available_cores(), memory or USABLE_MEMORY * available_memory()
+    workers = max(1, int(min(most, threads, memory // each)))
+    return workers, {"threads": threads // workers, "memory": memory / workers}
 
 
 def available_memory() -> float:

@@ -18,6 +18,10 @@ def tune_process() -> None:
     bytes(16_000_000)  # once it has freed a block this large, glibc reuses smaller ones, with no page faults
 
 
+def is_our_process() -> bool:
+    return _tuned
+
+
 def imported(name: str) -> ModuleType:
     """In a process of our own, what an import makes is kept from the collector, which would find no garbage in it."""
     if not _tuned or name in sys.modules:

@@ -153,3 +153,12 @@ def test_only_thermal_motion_gives_a_radius(model, values, radii):
     found = {name: one.estimate for name, one in result.parameters.items() if name.startswith("radius")}
     assert found == pytest.approx(radii, rel=0.2)
     assert ("not_thermal" in result.warnings) == (not radii)
+
+
+def test_workers_give_the_series_that_one_process_gives(cli, video_file):
+    asked = ("series", video_file, "--window", "18", "--no-cache", "--json", "--memory", "4GB", "--threads")
+    alone, shared = (cli(*asked, threads)["points"] for threads in ("1", "2"))
+    assert len(alone) == 8
+    assert shared == alone
+    refused = cli(*asked[:4], "--threads", "2", "--memory", "4GB", "--q-range", "1:2/um", status=2)
+    assert "needs the pixel size" in refused.stderr
