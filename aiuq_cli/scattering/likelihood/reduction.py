@@ -90,7 +90,7 @@ def _ring_modes(spectrum: Spectrum, found: Survey, ring: int, places: Array, q: 
         return found.lone.modes(places, q)
     whole_ring = (np.diff(places) == 1).all()  # which needs no copy
     modes = spectrum.modes[:, places[0] : places[-1] + 1] if whole_ring else spectrum.modes.take(places, axis=1)
-    return modes * (1 / found.light.gain[:, None]).astype(np.float32) if (found.light.gain != 1).any() else modes
+    return found.light.divided_out(modes)
 
 
 def _weights(geometry: Geometry, plain: bool) -> Array:

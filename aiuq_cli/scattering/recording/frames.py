@@ -1,5 +1,7 @@
 """Frames that cannot be used: blank ones, repeats and jumps. Step t leads from frame t to frame t + 1."""
 
+from copy import replace
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -17,6 +19,7 @@ MIN_STILL = 10.0  # times less than the usual power; a codec's repeat is not exa
 MAX_UNLIKE = 1.3  # the ratio of the lengths of uneven steps up to which they are compared
 MAX_NOISIER = 1.15  # a lost frame leaves the noise as it is, and a codec's key frame renews it
 MAX_SHIFTED = 0.25  # of the power of steps; what a shaking stage leaves behind has a tail that mimics lost frames
+USUAL_SHIFTS = 0.8  # of the steps; see _without_shaking
 MIN_RUNS = 6  # of three steps in a row
 
 
@@ -26,6 +29,11 @@ class Frames(Frozen):
     jumps: Array  # steps far larger than their neighbours
     usable: Array  # bool, for each step
     times: Array | None = None  # of the frames if they are uneven, in shortest steps
+
+    def without_first(self, count: int) -> Frames:
+        """Whatever jumps they made need no other cause."""
+        usable = self.usable & (np.arange(len(self.usable)) >= count)
+        return replace(self, jumps=self.jumps[self.jumps >= count], usable=usable)
 
     def require_even(self, method: str) -> None:
         if self.times is not None:
@@ -67,15 +75,47 @@ def _outliers_among_like(step_power: Array, usable: Array, lengths: Array) -> tu
     return small, large
 
 
-def _lost_frames(steps: StepSizes, usable: Array, noise_modes: Array | None) -> Array:
+def _step_power(changes: Array, grid: Grid) -> Array:
+    return changes @ grid.per_mode(reciprocal(grid.ring_mean(changes.mean(axis=0)))).astype(np.float32)
+
+
+def _lost_frames(steps: StepSizes, usable: Array, noise_modes: Array) -> Array:
     """Steps that span two intervals. One alone is hard to tell from chance, but together they form a second kind."""
     (sizes, growth, shifts), lost = steps, np.zeros_like(usable)
     if shifts.sum() < MAX_SHIFTED * (shifts + sizes).sum():
         lost[usable] = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth)
-    if lost.any() and noise_modes is not None:
+    if lost.any():
         noise = change_power(noise_modes).mean(axis=1)
         lost &= noise[lost].mean() <= MAX_NOISIER * noise[usable & ~lost].mean()
     return lost
+
+
+def _without_shaking(sizes: Array, shifts: Array) -> Array:
+    """A long shift changes the image under the window's slopes, even where it is followed.
+
+    The longest do not count toward that trend, because a frame that is lost during a drift makes one too.
+    """
+    wobbles = ((shifts - np.median(shifts, axis=0)) ** 2).sum(axis=1)
+    usual = wobbles <= np.quantile(wobbles, USUAL_SHIFTS)
+    level, slope = np.linalg.lstsq(np.c_[np.ones(len(wobbles)), wobbles][usual], sizes[usual])[0]
+    return sizes / (1 + slope / level * wobbles) if level > 0 and slope > 0 else sizes
+
+
+def with_hidden_jumps(frames: Frames, modes: Array, grid: Grid, noise_modes: Array, shifts: Array) -> Frames | None:
+    """With the jumps that show only once any unsteady `shifts` (step, x and y) are followed. None if there are none.
+
+    Shaking both hides lost frames and mimics them, and a step may have been too long to follow.
+    """
+    changes, jumps = change_power(modes), np.zeros_like(frames.usable)
+    if len(shifts):
+        jumps = _outliers(_without_shaking(_step_power(changes, grid), shifts) + 1e-30, frames.usable)[1]
+    steps = step_sizes(modes, changes, grid, usable := frames.usable & ~jumps)
+    if len(shifts):
+        steps = steps._replace(sizes=_without_shaking(steps.sizes, shifts[usable]))
+    jumps |= _lost_frames(steps, usable, noise_modes)
+    if not jumps.any():
+        return None
+    return replace(frames, jumps=np.union1d(frames.jumps, np.flatnonzero(jumps)), usable=usable & ~jumps)
 
 
 def _require_enough(usable: Array, repeated: int) -> None:
@@ -89,19 +129,11 @@ def _require_enough(usable: Array, repeated: int) -> None:
     )
 
 
-def find_frames(
-    modes: Array,
-    changes: Array,
-    grid: Grid,
-    breaks: Array,
-    times: Array | None = None,
-    noise_modes: Array | None = None,
-) -> Frames:
+def find_frames(modes: Array, changes: Array, grid: Grid, breaks: Array, times: Array | None = None) -> Frames:
     """From a sample of modes shaped (frame, mode), and its `change_power`. Stamps show gaps at the steps `breaks`."""
     power = frame_power(modes)
     blank = power <= 1e-8 * power.max()
-    step_power = changes @ grid.per_mode(reciprocal(grid.ring_mean(changes.mean(axis=0)))).astype(np.float32)
-    usable = ~(blank[:-1] | blank[1:])
+    step_power, usable = _step_power(changes, grid), ~(blank[:-1] | blank[1:])
     usable[breaks] = False
     still, jumps = usable & (step_power == 0), np.zeros_like(usable)
     if np.count_nonzero(usable & ~still) > 2 * NEIGHBOURS + 1:
@@ -112,9 +144,7 @@ def find_frames(
         still |= nearly_still
     usable &= ~(still | jumps | np.r_[False, still[:-1]])  # the step after a repeat may span two intervals
     _require_enough(usable, int(still.sum()))
-    steps = step_sizes(modes, changes, grid, usable)
-    if times is None:
-        jumps |= _lost_frames(steps, usable, noise_modes)
-    else:
-        require_true_stamps(steps.sizes, steps.growth, np.diff(times)[usable])
-    return Frames(np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable & ~jumps, times)
+    if times is not None:
+        sizes, growth, _ = step_sizes(modes, changes, grid, usable)
+        require_true_stamps(sizes, growth, np.diff(times)[usable])
+    return Frames(np.flatnonzero(blank), np.flatnonzero(still) + 1, np.flatnonzero(jumps), usable, times)

@@ -20,6 +20,10 @@ class Illumination(Frozen):
     fading: float  # the share of the signal's amplitude that is lost by the end, or 0
     decisions: tuple[Decision, ...] = ()
 
+    def divided_out(self, modes: Array) -> Array:
+        """Modes shaped (frame, mode) as a steady light would show them. If it was steady, they are not copied."""
+        return modes * (1 / self.gain[:, None]).astype(np.float32) if (self.gain != 1).any() else modes
+
 
 def _flicker(change: Array, mean_change: Array) -> tuple[float, Decision]:
     """The part of the amplitude's change that follows the frame's mean.

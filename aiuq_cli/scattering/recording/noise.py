@@ -1,13 +1,18 @@
 """How the noise changes with time, from modes so high in q that they hold little else."""
 
+from copy import replace
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import frame_power
 from aiuq_cli.scattering.recording.frames import stretches
+from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
 
 LASTING_SCORE = 8.0  # high, since these modes are not quite independent; a filter or a codec gives dozens
+STARTING = 1.5  # times the usual noise, in the first frame of a filter that keeps a fifth; chance gives up to 1.3
+FORGOTTEN = 0.95  # of the variogram's highest value
 LAGS = 16
 FRAMES = 400  # are enough to give each lag to half a per cent
 
@@ -15,6 +20,7 @@ FRAMES = 400  # are enough to give each lag to half a per cent
 class NoiseInTime(Frozen):
     variogram: Array  # the mean of |x(t + k) − x(t)|² for k = 1, 2, …; it is flat if the noise is white
     error: float  # the relative standard error of each value
+    starting: int  # frames that a filter averaged over too few others, since it began with the recording
 
     @property
     def score(self) -> float:
@@ -26,6 +32,12 @@ class NoiseInTime(Frozen):
     def lasts(self) -> bool:
         return self.score > LASTING_SCORE
 
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        question = "Did a filter in time begin with the recording?"
+        outcome = f"The first {self.starting} frames were averaged less than the rest, so they were left out."
+        return (Decision(question, np.nan, np.nan, outcome, True),) * bool(self.starting)
+
 
 def noise_in_time(modes: Array, usable: Array) -> NoiseInTime:
     """From the longest run of usable steps. `modes` is shaped (frame, mode)."""
@@ -33,4 +45,9 @@ def noise_in_time(modes: Array, usable: Array) -> NoiseInTime:
     values = modes[run.start : run.stop]
     lags = range(1, min(LAGS, len(run) // 3) + 1)
     variogram = [frame_power(values[lag:] - values[:-lag]).mean(dtype=float) / values.shape[1] for lag in lags]
-    return NoiseInTime(np.array(variogram), float(np.sqrt(2 / values.size)))
+    noise = NoiseInTime(np.array(variogram), float(np.sqrt(2 / values.size)), 0)
+    if not noise.lasts:
+        return noise
+    first, *others = frame_power(modes[:FRAMES] - modes[:FRAMES].mean(axis=0))
+    memory = int(np.argmax(noise.variogram > FORGOTTEN * noise.variogram.max()))
+    return replace(noise, starting=memory * bool(first > STARTING * np.median(others)))

@@ -4,6 +4,7 @@ A sample of each ring's modes is enough for all of it.
 """
 
 from copy import replace
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import field
@@ -11,6 +12,7 @@ from msgspec.structs import asdict
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.appearance import Appearance
+from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import (
     change_power,
     mean_over,
@@ -21,7 +23,7 @@ from aiuq_cli.scattering.modes.power import (
 )
 from aiuq_cli.scattering.modes.spectrum import Spectrum
 from aiuq_cli.scattering.recording.drift import Phases, Velocity
-from aiuq_cli.scattering.recording.frames import Frames, find_frames
+from aiuq_cli.scattering.recording.frames import Frames, find_frames, with_hidden_jumps
 from aiuq_cli.scattering.recording.illumination import Illumination, find_illumination
 from aiuq_cli.scattering.recording.lone_particle import LoneParticle, find_lone_particle, roams_alone
 from aiuq_cli.scattering.recording.noise import NoiseInTime, noise_in_time
@@ -88,7 +90,8 @@ class Survey(Frozen):
         lines = " and ".join(("column", "row")[axis] for axis in self.appearance.stripes)
         outcome = f"Stripes along each {lines} of pixels were taken out." if lines else "No."
         stripes = Decision("Do rows or columns have bands or noise of their own?", np.nan, np.nan, outcome, bool(lines))
-        return stripes, *self.light.decisions, *self.lone.decisions, *self.stage.decisions, *self.places.decisions
+        parts = self.noise, self.light, self.lone, self.stage, self.places
+        return stripes, *(decision for part in parts for decision in part.decisions)
 
 
 def _steady_path(drift: Velocity, slip: Array, follows: Following) -> StagePath:
@@ -99,6 +102,77 @@ def _steady_path(drift: Velocity, slip: Array, follows: Following) -> StagePath:
     outcome = "A steady drift was followed." if drifts else "No drift was followed."
     decision = Decision("Does the whole sample drift?", drift.score, MIN_DRIFT_SCORE, outcome, drifts)
     return StagePath(drift.estimate / slip, drift.error / slip, followed, faster, decisions=(decision,))
+
+
+class _Motion(NamedTuple):
+    """See Signal."""
+
+    moving: Array
+    score: float
+    elongation: float
+
+
+def _motion(phases: Phases, mode_variance: Array, velocity: Array) -> _Motion:
+    """What outlasts one frame in these modes, which have lost their mean."""
+    grid, steps, variance = phases.grid, len(phases.steps), phases.grid.ring_mean(mode_variance)
+    covariance = grid.ring_mean(phases.covariance(velocity)) + variance / steps
+    scores = covariance * reciprocal(variance) * np.sqrt(grid.counts * steps)
+    moving = np.where(scores > MIN_RING_SCORE, covariance, 0) * np.diff(grid.edges**2)
+    score = float((scores.cumsum() / np.sqrt(np.arange(1, len(scores) + 1))).max())
+    return _Motion(moving, score, elongation(mode_variance, grid, moving))
+
+
+class _Sample(Frozen):
+    """A few of each ring's modes."""
+
+    spectrum: Spectrum
+    grid: Grid
+    modes: Array
+    changes: Array  # their change_power
+    noise: NoiseInTime
+    pairs: int  # see rough_structure
+    threads: int
+
+    def _light(self, frames: Frames, step_power: Array) -> Illumination:
+        amplitude = np.sqrt(weighted_power(self.modes, self.grid.per_mode(reciprocal(step_power))), dtype=float)
+        amplitude[amplitude == 0] = amplitude[frames.blank] = amplitude[:-1][frames.usable].mean()
+        return find_illumination(amplitude, self.spectrum.brightness, frames.usable)
+
+    def surveyed(self, frames: Frames, follows: Following) -> tuple[Survey, Array]:
+        """With the modes as seen in a steady light, and from the sample if that shakes."""
+        spectrum, grid, steps, times = self.spectrum, self.grid, np.flatnonzero(frames.usable), frames.times
+        step_power = grid.ring_mean(mean_over(self.changes, steps).astype(float))
+        power, light = grid.ring_mean(summed_power(self.modes)) / len(self.modes), self._light(frames, step_power)
+        if lone := find_lone_particle(spectrum, self.modes, grid, steps):
+            follows = Following.NOTHING
+        whole, shown = light.divided_out(self.modes), np.union1d(steps, steps + 1)
+        modes = whole - mean_over(whole, shown)
+
+        mode_variance = mean_power(modes, steps)
+        lasting = np.clip(1 - step_power * reciprocal(2 * grid.ring_mean(mode_variance)), 0.05, 1)
+        weights = grid.per_mode(lasting * reciprocal(step_power))
+        phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread, self.threads)
+        phases = phases if times is None else UnevenPhases(**asdict(phases), times=times)
+        if (drift := phases.rough()).score > MIN_DRIFT_SCORE:
+            drift = phases.refined(drift)
+
+        motion, q2 = _motion(phases, mode_variance, drift.estimate), grid.ring_mean(grid.q2)
+        # The modes turn slower than the sample moves, because the window mixes in stronger ones of lower q.
+        slip = np.maximum(1 - 2 * np.array(spectrum.spread) * motion.moving.sum() / (motion.moving @ q2 + 1e-300), 0.5)
+        stage = _steady_path(drift, slip, follows)
+        lags, structure = rough_structure(modes, grid, frames.usable, stage.followed_velocity, times, self.pairs)
+        if follows == Following.VIBRATION and isinstance(phases, UnevenPhases):  # following it needs even steps
+            phases.require_no_shaking(stage.followed_velocity)
+        elif follows == Following.VIBRATION:
+            exponent = exponent_if_stiff(structure[:, lags & (lags - 1) == 0], power, motion.moving)
+            stage, seen = with_vibration(stage, phases, replace(phases, modes=whole), drift.estimate, exponent)
+            if seen is not None:
+                modes = seen - mean_over(seen, shown)
+                motion = _motion(replace(phases, modes=modes), mean_power(modes, steps), np.zeros(2))
+                lags, structure = rough_structure(modes, grid, frames.usable, np.zeros(2))
+        centred = lost_its_mean(self.modes, grid)
+        signal = Signal(np.sqrt(q2), power, motion.moving, lags, structure, motion.score, centred, motion.elongation)
+        return Survey(frames, light, stage, signal, self.noise, lone, spectrum.appearance), modes
 
 
 def survey(
@@ -115,53 +189,15 @@ def survey(
     """
     rings = len(spectrum.grid.counts)
     grid, index = spectrum.grid.thinned(int(np.clip(SAMPLE_VALUES // (len(spectrum.modes) * rings), *SAMPLE_MODES)))
-    modes = spectrum.modes.take(index, axis=1)
-    changes = change_power(modes)
-    frames = known.frames if known else find_frames(modes, changes, grid, breaks, times, spectrum.noise_modes)
-    steps = np.flatnonzero(frames.usable)
-    step_power = grid.ring_mean(mean_over(changes, steps).astype(float))
-    power = grid.ring_mean(summed_power(modes)) / len(modes)
-    amplitude = np.sqrt(weighted_power(modes, grid.per_mode(reciprocal(step_power))), dtype=float)
-    amplitude[amplitude == 0] = amplitude[frames.blank] = amplitude[steps].mean()
-    light = find_illumination(amplitude, spectrum.brightness, frames.usable)
-    centred = lost_its_mean(modes, grid)
-    if lone := find_lone_particle(spectrum, modes, grid, steps):
-        follows = Following.NOTHING
-    modes *= (1 / light.gain).astype(np.float32)[:, None]
-    modes -= (mean_image := mean_over(modes, np.union1d(steps, steps + 1)))
-
-    mode_variance = mean_power(modes, steps)
-    variance = grid.ring_mean(mode_variance)
-    lasting = np.clip(1 - step_power * reciprocal(2 * variance), 0.05, 1)
-    weights = grid.per_mode(lasting * reciprocal(step_power))
-    phases = Phases(modes, steps, weights, grid, spectrum.appearance, spectrum.spread, threads)
-    phases = phases if times is None else UnevenPhases(**asdict(phases), times=times)
-    if (drift := phases.rough()).score > MIN_DRIFT_SCORE:
-        drift = phases.refined(drift)
-
-    covariance = grid.ring_mean(phases.covariance(drift.estimate)) + variance / len(steps)
-    scores = covariance * reciprocal(variance) * np.sqrt(grid.counts * len(steps))
-    motion_score = float((scores.cumsum() / np.sqrt(np.arange(1, rings + 1))).max())
-    moving = np.where(scores > MIN_RING_SCORE, covariance, 0) * np.diff(spectrum.grid.edges**2)
-    q2 = grid.ring_mean(grid.q2)
-    # The modes turn slower than the sample moves, because the window mixes in stronger ones of lower q.
-    slip = np.maximum(1 - 2 * np.array(spectrum.spread) * moving.sum() / (moving @ q2 + 1e-300), 0.5)
-    stage = _steady_path(drift, slip, follows)
-    pairs = PAIRS // 4 if known else PAIRS  # a part needs it only for starting values
-    lags, structure = rough_structure(modes, grid, frames.usable, stage.followed_velocity, times, pairs)
-    if follows == Following.VIBRATION and isinstance(phases, UnevenPhases):  # following it needs even steps
-        phases.require_no_shaking(stage.followed_velocity)
-    elif follows == Following.VIBRATION:
-        exponent = exponent_if_stiff(structure[:, lags & (lags - 1) == 0], power, moving)
-        stage, seen = with_vibration(stage, phases, replace(phases, modes=modes + mean_image), drift.estimate, exponent)
-        if seen is not None:
-            lags, structure = rough_structure(seen, grid, frames.usable, np.zeros(2))
-    if stage.is_followed and (decision := roams_alone(spectrum, steps)):
-        return replace(
-            survey(spectrum, breaks, Following.NOTHING, times, known), lone=LoneParticle(decisions=(decision,))
-        )
-    signal = Signal(
-        np.sqrt(q2), power, moving, lags, structure, motion_score, centred, elongation(mode_variance, grid, moving)
-    )
+    changes = change_power(modes := spectrum.modes.take(index, axis=1))
+    frames = known.frames if known else find_frames(modes, changes, grid, breaks, times)
     noise = known.noise if known else noise_in_time(spectrum.noise_modes, frames.usable)
-    return Survey(frames, light, stage, signal, noise, lone, spectrum.appearance)
+    frames, pairs = frames.without_first(noise.starting), PAIRS // 4 if known else PAIRS  # a part's only start a fit
+    sample = _Sample(spectrum, grid, modes, changes, noise, pairs, threads)
+    found, seen = sample.surveyed(frames, follows)
+    asks = not known and times is None
+    if asks and (fewer := with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.steps)):
+        found, _ = sample.surveyed(fewer, follows)
+    if found.stage.is_followed and (decision := roams_alone(spectrum, np.flatnonzero(found.frames.usable))):
+        return replace(sample.surveyed(found.frames, Following.NOTHING)[0], lone=LoneParticle(decisions=(decision,)))
+    return found

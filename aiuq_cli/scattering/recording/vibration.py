@@ -10,6 +10,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
+from aiuq_cli.scattering.recording.registration import long_steps
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
 from aiuq_cli.scattering.recording.static_image import StaticImage
 from aiuq_cli.support.decisions import Decision
@@ -132,9 +133,10 @@ def with_vibration(
         return steady, None
     shared, chance = changes.shared_steps(velocity)
     evidence, needed = _SharedSteps.of(shared, chance, changes.appearance.spots).margin, MARGIN
-    if (found := evidence > needed) or exponent is not None:
-        starts = [shared * found + velocity * (found or steady.is_followed)]
-        if not found and steady.is_followed and steady.drift_score < SURE_DRIFT:
+    found, long = evidence > needed, long_steps(changes, velocity * steady.is_followed)
+    if found or exponent is not None or long is not None:
+        starts = [shared * found + velocity * (found or steady.is_followed) if long is None else long]
+        if not found and long is None and steady.is_followed and steady.drift_score < SURE_DRIFT:
             starts.append(0 * shared)
         tries = (_remeasured(steady, start, whole, exponent) for start in starts)
         measured, stiff, _ = max(tries, key=lambda one: one.measured.margin)
