@@ -19,7 +19,6 @@ MIN_STILL = 10.0  # times less than the usual power; a codec's repeat is not exa
 MAX_UNLIKE = 1.3  # the ratio of the lengths of uneven steps up to which they are compared
 MAX_NOISIER = 1.15  # a lost frame leaves the noise as it is, and a codec's key frame renews it
 MAX_SHIFTED = 0.25  # of the power of steps; what a shaking stage leaves behind has a tail that mimics lost frames
-USUAL_SHIFTS = 0.8  # of the steps; see _without_shaking
 MIN_RUNS = 6  # of three steps in a row
 
 
@@ -90,29 +89,16 @@ def _lost_frames(steps: StepSizes, usable: Array, noise_modes: Array) -> Array:
     return lost
 
 
-def _without_shaking(sizes: Array, shifts: Array) -> Array:
-    """A long shift changes the image under the window's slopes, even where it is followed.
+def with_hidden_jumps(frames: Frames, modes: Array, grid: Grid, noise_modes: Array, shaken: bool) -> Frames | None:
+    """With the jumps that show only in modes as seen from the sample, or None if there are none.
 
-    The longest do not count toward that trend, because a frame that is lost during a drift makes one too.
-    """
-    wobbles = ((shifts - np.median(shifts, axis=0)) ** 2).sum(axis=1)
-    usual = wobbles <= np.quantile(wobbles, USUAL_SHIFTS)
-    level, slope = np.linalg.lstsq(np.c_[np.ones(len(wobbles)), wobbles][usual], sizes[usual])[0]
-    return sizes / (1 + slope / level * wobbles) if level > 0 and slope > 0 else sizes
-
-
-def with_hidden_jumps(frames: Frames, modes: Array, grid: Grid, noise_modes: Array, shifts: Array) -> Frames | None:
-    """With the jumps that show only once any unsteady `shifts` (step, x and y) are followed. None if there are none.
-
-    Shaking both hides lost frames and mimics them, and a step may have been too long to follow.
+    Shaking both hides lost frames and mimics them, and a step of a `shaken` sample may have been too long to follow.
     """
     changes, jumps = change_power(modes), np.zeros_like(frames.usable)
-    if len(shifts):
-        jumps = _outliers(_without_shaking(_step_power(changes, grid), shifts) + 1e-30, frames.usable)[1]
-    steps = step_sizes(modes, changes, grid, usable := frames.usable & ~jumps)
-    if len(shifts):
-        steps = steps._replace(sizes=_without_shaking(steps.sizes, shifts[usable]))
-    jumps |= _lost_frames(steps, usable, noise_modes)
+    if shaken:
+        jumps = _outliers(_step_power(changes, grid) + 1e-30, frames.usable)[1]
+    usable = frames.usable & ~jumps
+    jumps |= _lost_frames(step_sizes(modes, changes, grid, usable), usable, noise_modes)
     if not jumps.any():
         return None
     return replace(frames, jumps=np.union1d(frames.jumps, np.flatnonzero(jumps)), usable=usable & ~jumps)

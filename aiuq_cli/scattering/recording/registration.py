@@ -6,10 +6,19 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import by_frames, frame_power, turns
 from aiuq_cli.scattering.recording.drift import Phases
 
-RINGS = (3, 6, 12, 24)  # in each round; the last one's error must not wrap a phase of the next
+RINGS = (6, 12, 24)  # in each round; the last one's error must not wrap a phase of the next
+SPACING = 1.5  # of the shifts that are tried, in radians at the first round's highest q
+REACH = 8  # spacings, which is a fifth of the frame
 TRIED_STEPS = 16
-MIN_EXPLAINED = 1 / 3  # of a usual step's power; N particles share 1 / N of it by chance
+MIN_EXPLAINED = 1 / 3  # of a usual step's power, beyond chance
+CHANCE = 2.0  # over the number of spots: N particles share 1 / N of their motion, and the best shift finds more
 LINEAR = 0.5  # the phase, in radians, up to which first order is good to 5 %
+
+
+def _best_of_grid(products: Array, q: Array) -> Array:
+    """The peak of each step's cross-correlation, from its cross-spectrum."""
+    shifts = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1].reshape(2, -1).T * (SPACING / np.hypot(*q).max())
+    return shifts[(products @ turns(shifts @ q).T).real.argmax(axis=1)]
 
 
 def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
@@ -17,8 +26,9 @@ def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
     stops = phases.grid.starts[np.minimum(RINGS, len(phases.grid.counts))]
     q, root = phases.q[:, : stops[-1]].astype(np.float32), np.sqrt(phases.weights[: stops[-1]]).astype(np.float32)
     before, after = (phases.modes[frames, : stops[-1]] * root for frames in (steps, steps + 1))
-    products, shifts = after * before.conj(), np.tile(velocity.astype(np.float32), (len(steps), 1))
-    sizes = np.abs(products)
+    sizes = np.abs(products := after * before.conj())
+    first = slice(stops[0])
+    shifts = velocity + _best_of_grid(products[:, first] * turns(velocity @ q[:, first]), q[:, first])
     for stop in stops:
         angles, some = np.angle(products[:, :stop] * turns(shifts @ q[:, :stop])), q[:, :stop]
         shifts -= (sizes[:, :stop] * angles) @ some.T @ np.linalg.pinv((some * sizes[:, :stop].mean(axis=0)) @ some.T)
@@ -33,6 +43,6 @@ def long_steps(phases: Phases, velocity: Array) -> Array | None:
     """The shift in each usable step, found from low q upwards. None unless the usual step calls for that."""
     tried = phases.steps[:: 1 + len(phases.steps) // TRIED_STEPS]
     explained, phase = np.median(_registered(phases, tried, velocity)[:, 2:], axis=0)
-    if explained < MIN_EXPLAINED or phase < LINEAR:
+    if explained < MIN_EXPLAINED + CHANCE / max(phases.appearance.spots, 1) or phase < LINEAR:
         return None
     return np.vstack(by_frames(lambda steps: _registered(phases, steps, velocity), phases.steps, phases.modes))[:, :2]

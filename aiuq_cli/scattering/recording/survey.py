@@ -196,7 +196,7 @@ def survey(
     sample = _Sample(spectrum, grid, modes, changes, noise, pairs, threads)
     found, seen = sample.surveyed(frames, follows)
     asks = not known and times is None
-    if asks and (fewer := with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.steps)):
+    if asks and (fewer := with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.unsteady)):
         found, _ = sample.surveyed(fewer, follows)
     if found.stage.is_followed and (decision := roams_alone(spectrum, np.flatnonzero(found.frames.usable))):
         return replace(sample.surveyed(found.frames, Following.NOTHING)[0], lone=LoneParticle(decisions=(decision,)))

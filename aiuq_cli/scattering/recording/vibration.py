@@ -10,6 +10,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
+from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.scattering.recording.registration import long_steps
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
 from aiuq_cli.scattering.recording.static_image import StaticImage
@@ -27,6 +28,7 @@ STIFF_SHARE = 0.5  # of the image's power; a sample is stiff if less of it chang
 STIFF_EXPONENT = 0.5  # of the MSD of a typical such sample
 PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
 SURE_DRIFT = 6.0  # standard errors; shaking can pass for a weaker drift, and to follow that would hide it
+NEARBY = 8  # steps from which the mean place beside a break is found
 ROUNDS = 4
 SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
 
@@ -75,9 +77,17 @@ class _SharedSteps(Frozen):
 
 
 def _along(steady: StagePath, steps: Array, phases: Phases) -> StagePath:
-    """The path with these usable steps, and their mean for every other step."""
-    every = np.tile(steps.mean(axis=0), (len(phases.modes) - 1, 1))
+    """The path with these usable steps. Any other joins the mean places on its two sides, or jitter would wander."""
+    runs = stretches(np.isin(np.arange(len(phases.modes) - 1), phases.steps), differenced=False)
+    leverage = np.concatenate([np.arange(1, len(run)) * np.arange(len(run) - 1, 0, -1) for run in runs])
+    drift = leverage @ steps / leverage.sum()  # the slope of straight lines through the runs
+    every = np.tile(drift, (len(phases.modes) - 1, 1))
     every[phases.steps] = steps
+    for run in runs:
+        own = every[run.start : run.stop - 1] - drift
+        for beside, inward in ((run.start - 1, own[:NEARBY]), (run.stop - 1, own[::-1][:NEARBY])):
+            if 0 <= beside < len(every):
+                every[beside] -= inward.cumsum(axis=0).sum(axis=0) / (len(inward) + 1)
     return replace(steady, steps=every, spread=phases.spread, followed_velocity=np.zeros(2))
 
 
