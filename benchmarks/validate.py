@@ -79,6 +79,8 @@ STAGES = {
     "fluid, settling": (FBM, BUSY | {"drift_x": 0.7, "settling": 60}, {}),
     "fluid, vibration": (FBM, BUSY | {"vibration": 0.8}, {}),
     "fluid, jitter": (FBM, BUSY | {"jitter": 0.4}, {}),
+    "fluid, jitter of 2 px": (FBM, BUSY | {"jitter": 2}, {}),
+    "fluid, jitter of 1 px, 80 stuck": (FBM, BUSY | {"jitter": 1, "stuck": 80}, {}),
     "fluid, random walk": (FBM, BUSY | {"wander": 0.6}, {}),
     "30 % stuck, drift 0.02": (STUCK, BUSY | {"drift_y": 0.02}, {"model": "bm"}),
     "30 % stuck, drift 0.3": (STUCK, BUSY | {"drift_y": 0.3}, {"model": "bm"}),

@@ -52,7 +52,7 @@ VERSIONS = {
     "transform": 9,
     "rings": 12,
     "fit": 12,
-    "intervals": 10,
+    "intervals": 11,
     "components": 1,
 }
 ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved

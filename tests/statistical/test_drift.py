@@ -73,6 +73,29 @@ def test_an_unsteady_stage_is_named_and_corrected(scene):
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.04)
 
 
+@pytest.mark.parametrize("jitter", [1.5, 4])
+def test_shaking_that_wraps_the_phases_is_followed(jitter):
+    result = fitted("bm", {"sigma2": 1}, jitter=jitter)
+    assert "vibration" in result.warnings
+    assert holds(sigma2 := result.parameters["sigma2"], 1)
+    assert sigma2.upper < 1.5 * sigma2.lower
+    assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shaking_does_not_pass_for_lost_frames(seed):
+    assert "dropped_frames" not in fitted("bm", {"sigma2": 1.5}, jitter=0.5, stuck=20, seed=seed).warnings
+
+
+@pytest.mark.parametrize("scene", [{"jitter": 0.7}, {"drift_x": 0.5}], ids=str)
+def test_lost_frames_are_found_on_a_moving_stage(scene):
+    video = aiuq.simulate("bm", {"sigma2": 1}, **SCENE | scene).video
+    result = aiuq.fit(np.delete(video, np.s_[7::13], axis=0), exposure=0, level=0.99)
+    assert "dropped_frames" in result.warnings
+    assert ("vibration" in result.warnings) == ("jitter" in scene)
+    assert holds(result.parameters["sigma2"], 1)
+
+
 @pytest.mark.parametrize(
     "scene", [{"drift_x": 0.0125, "settling": 80}, {"vibration": 1}, {"jitter": 0.3}, {"wander": 0.2}], ids=str
 )

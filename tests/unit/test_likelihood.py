@@ -47,12 +47,13 @@ def spectrum_of(video, framing=None):
     return transform_video([(0, lambda: video)], frames, {t: video[t] for t in frames[::5]}, framing or Framing())
 
 
-@pytest.mark.parametrize("shape", [(32, 32), (31, 47), (37, 24)])
+@pytest.mark.parametrize("shape", [(32, 32), (31, 47), (37, 24), (701, 620)])
 def test_the_modes_are_numpys_with_one_of_each_conjugate_pair(shape):
     video = np.random.default_rng(0).normal(size=(12, *shape))
     spectrum = spectrum_of(video, PLAIN)
     grid = spectrum.grid
-    assert spectrum.modes == pytest.approx(np.fft.rfft2(video, norm="ortho")[:, grid.row, grid.column], abs=1e-5)
+    expected = np.fft.rfft2(video, norm="ortho")[:, grid.row, grid.column]
+    np.testing.assert_allclose(spectrum.modes, expected, rtol=0, atol=1e-5)
     both = {
         (side * row % shape[0], side * column % shape[1])
         for row, column in zip(grid.row, grid.column, strict=True)

@@ -25,7 +25,6 @@ from aiuq_cli.support.frozen import Frozen
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
 UNPROFILED = 1.0  # the same for a rough interval
-SHARED_ERROR = 0.2  # the relative error of the motion that particles are taken to share by chance
 CHANCE = 2.0  # the score up to which rings disagree by chance
 
 
@@ -97,10 +96,13 @@ class SandwichUncertainty(Frozen):
         return shift @ shift.T
 
     def _unknown_share(self) -> Array:
-        """What the particles share by chance cannot be told exactly from a wander."""
+        """What the particles share by chance cannot be told from a wander, and may be wrong by its own size.
+
+        Strong shaking makes it look larger, and following it sets the things that are stuck to the stage moving.
+        """
         model = self.problem.model
         share = self.problem.survey.stage.chance / model.msd(np.ones(1), model.values(self.theta))[0]
-        return (SHARED_ERROR * share) ** 2 * np.outer(model.scaling, model.scaling)
+        return share**2 * np.outer(model.scaling, model.scaling)
 
     @cached_property
     def widening(self) -> Array:

@@ -54,8 +54,8 @@ def _plan(runs: list[range], segment: int, spans: Array, scored: bool) -> tuple[
         segments.append(part := blank_segments(kind, np.concatenate(firsts), spans, scored))
         groups = np.split(np.repeat(np.arange(len(part.counts)), part.counts), np.cumsum(list(map(len, firsts))))
         step = segment if kind.sign > 0 else segment // DECIMATION
-        for (run, starts), own in zip(by_run.items(), groups, strict=False):
-            batches.append(_Batch(part, run, slice(starts[0], starts[-1] + 1, step), own))
+        for (number, starts), own in zip(by_run.items(), groups, strict=False):
+            batches.append(_Batch(part, number, slice(starts[0], starts[-1] + 1, step), own))
     return segments, batches
 
 

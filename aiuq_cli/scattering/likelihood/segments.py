@@ -84,7 +84,7 @@ class FoldedSegments(Segments):
         return replace(self, folds=self.folds[rings])
 
     def add(self, ring: int, groups: Array, values: Array, weight: float) -> None:
-        self.folds[ring] = self.folds[ring] + (weight * sum(map(fold_series, values))).astype(values.dtype)
+        self.folds[ring] = self.folds[ring] + np.array(weight * sum(map(fold_series, values)), values.dtype)
 
     @property
     def squares(self) -> Array:

@@ -90,8 +90,8 @@ class FrameTransform:
                 means += np.einsum("tyx->ty", rows).sum(axis=1, dtype=float) / self._pixels
         if not (finite := np.isfinite(means)).all():
             raise InputError(
-                f"Frame {numbers[finite.argmin()]} holds values that are not finite. Use --frames or --roi to leave"
-                " them out."
+                f"Frame {numbers[int(finite.argmin())]} holds values that are not finite. Use --frames or --roi to"
+                " leave them out."
             )
         if self._stripes:
             frames = np.array(frames, np.float32)
