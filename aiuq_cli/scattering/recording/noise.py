@@ -11,8 +11,9 @@ from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
 
 LASTING_SCORE = 8.0  # high, since these modes are not quite independent; a filter or a codec gives dozens
-STARTING = 1.5  # times the usual noise, in the first frame of a filter that keeps a fifth; chance gives up to 1.3
-FORGOTTEN = 0.95  # of the variogram's highest value
+STARTING = 0.7  # of the noise that a filter has in its first frame; a codec's first frame has about half
+NOISIER = 1.5  # than the usual frame, which chance does not reach
+FORGOTTEN = 0.05  # a correlation in time
 LAGS = 16
 FRAMES = 400  # are enough to give each lag to half a per cent
 
@@ -49,5 +50,6 @@ def noise_in_time(modes: Array, usable: Array) -> NoiseInTime:
     if not noise.lasts:
         return noise
     first, *others = frame_power(modes[:FRAMES] - modes[:FRAMES].mean(axis=0))
-    memory = int(np.argmax(noise.variogram > FORGOTTEN * noise.variogram.max()))
-    return replace(noise, starting=memory * bool(first > STARTING * np.median(others)))
+    likeness = 1 - noise.variogram / noise.variogram.max()
+    began = first > np.median(others) * max(NOISIER, STARTING * (1 + 2 * likeness.sum()))  # n, for a mean of n frames
+    return replace(noise, starting=int(np.argmax(likeness < FORGOTTEN)) * bool(began))

@@ -10,7 +10,7 @@ RINGS = (6, 12, 24)  # in each round; the last one's error must not wrap a phase
 SPACING = 1.5  # of the shifts that are tried, in radians at the first round's highest q
 REACH = 8  # spacings, which is a fifth of the frame
 TRIED_STEPS = 16
-MIN_EXPLAINED = 1 / 3  # of a usual step's power, beyond chance
+MIN_EXPLAINED = 0.05  # of a usual step's power, beyond chance; less cannot hide from the first order
 CHANCE = 2.0  # over the number of spots: N particles share 1 / N of their motion, and the best shift finds more
 LINEAR = 0.5  # the phase, in radians, up to which first order is good to 5 %
 
@@ -39,10 +39,13 @@ def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
     return np.c_[np.where(explained[:, None] > 0, shifts, velocity), explained, phase]
 
 
-def long_steps(phases: Phases, velocity: Array) -> Array | None:
-    """The shift in each usable step, found from low q upwards. None unless the usual step calls for that."""
+def long_steps(phases: Phases, velocity: Array, noticed: bool) -> Array | None:
+    """The shift in each usable step, found from low q upwards, if the usual step has one.
+
+    None also if the first order has `noticed` the shifts, and is good enough for them.
+    """
     tried = phases.steps[:: 1 + len(phases.steps) // TRIED_STEPS]
     explained, phase = np.median(_registered(phases, tried, velocity)[:, 2:], axis=0)
-    if explained < MIN_EXPLAINED + CHANCE / max(phases.appearance.spots, 1) or phase < LINEAR:
+    if explained < MIN_EXPLAINED + CHANCE / max(phases.appearance.spots, 1) or (noticed and phase < LINEAR):
         return None
     return np.vstack(by_frames(lambda steps: _registered(phases, steps, velocity), phases.steps, phases.modes))[:, :2]
