@@ -30,7 +30,6 @@ from aiuq_cli.support.machine import shared_out
 DEFAULT_OUT = "batch.aiuq"
 LONGEST_WAIT_S = 2.0  # for a file to settle
 
-
 type Tell = Callable[[Row, float], None]  # hears of each row as it ends, and of the share of the work that is done
 
 

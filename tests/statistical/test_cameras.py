@@ -38,8 +38,8 @@ def test_what_the_camera_did_is_named_and_allowed_for(scene, said):
 def test_the_first_frames_of_a_filter_that_began_with_the_recording_are_left_out():
     video = recorded(running_mean=4)
     whole, settled = (aiuq.fit(frames, "fbm", exposure=0) for frames in (video, video[3:]))
-    assert "first 3 frames" in changes(whole)
-    assert "first" not in changes(settled)
+    assert "3 of its first frames" in changes(whole)
+    assert "first frames" not in changes(settled)
     assert "dropped_frames" not in whole.warnings
     assert whole.parameters["alpha"].estimate == pytest.approx(settled.parameters["alpha"].estimate, abs=0.002)
 

@@ -82,6 +82,11 @@ def test_shaking_that_wraps_the_phases_is_followed(jitter):
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.06)
 
 
+def test_many_stuck_particles_on_a_shaking_stage_do_not_lower_the_msd():
+    still, shaken = (fitted("bm", {"sigma2": 1}, stuck=100, jitter=jitter).parameters["sigma2"] for jitter in (0, 1))
+    assert shaken.estimate == pytest.approx(still.estimate, rel=0.03)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_shaking_does_not_pass_for_lost_frames(seed):
     assert "dropped_frames" not in fitted("bm", {"sigma2": 1.5}, jitter=0.5, stuck=20, seed=seed).warnings

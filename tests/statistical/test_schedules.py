@@ -68,9 +68,10 @@ def test_times_of_arrival_are_not_taken_for_a_schedule(table, brownian):
         aiuq.fit(brownian, times=table(np.repeat(3.0 * np.arange(50), 3) + 0.11 * (np.arange(150) % 3)))
 
 
-def test_a_stage_that_wanders_at_uneven_times_is_refused_by_name(table):
+@pytest.mark.parametrize("scene", [{"wander": 0.3}, {"jitter": 2}], ids=str)
+def test_a_stage_that_wanders_at_uneven_times_is_refused_by_name(table, scene):
     with pytest.raises(FitError, match="shakes or wanders"):
-        fitted(table(PAIRS), "bm", {"sigma2": 0.3}, {"wander": 0.3})
+        fitted(table(PAIRS), "bm", {"sigma2": 0.3}, scene)
 
 
 def test_classical_ddm_refuses_uneven_frames(table):

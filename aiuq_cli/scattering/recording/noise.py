@@ -36,7 +36,7 @@ class NoiseInTime(Frozen):
     @property
     def decisions(self) -> tuple[Decision, ...]:
         question = "Did a filter in time begin with the recording?"
-        outcome = f"The first {self.starting} frames were averaged less than the rest, so they were left out."
+        outcome = f"The video was averaged less at its start, so {self.starting} of its first frames went unused."
         return (Decision(question, np.nan, np.nan, outcome, True),) * bool(self.starting)
 
 

@@ -1,9 +1,12 @@
-"""Steps of the whole sample that are too long to be measured to first order, since the phases of its modes wrap."""
+"""Shifts of the whole sample, where the first order from one frame to the next will not do.
+
+A long step wraps the phases of the modes. And the errors of many steps add up, which a fixed image prevents.
+"""
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.power import by_frames, frame_power, turns
+from aiuq_cli.scattering.modes.power import by_frames, frame_power, mean_over, mean_power, reciprocal, turns
 from aiuq_cli.scattering.recording.drift import Phases
 
 RINGS = (6, 12, 24)  # in each round; the last one's error must not wrap a phase of the next
@@ -39,13 +42,27 @@ def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
     return np.c_[np.where(explained[:, None] > 0, shifts, velocity), explained, phase]
 
 
+def places(seen: Array, phases: Phases) -> Array:
+    """The small shift of the mean image that best explains each frame of these modes, shaped (frame, x and y)."""
+    changes, grid = seen - (mean := mean_over(seen, phases.steps)), phases.grid
+    slopes = -1j * phases.q * mean
+    weighted = slopes.conj() * grid.per_mode(reciprocal(grid.ring_mean(mean_power(changes, phases.steps))))
+    return (changes @ weighted.T.astype(np.complex64)).real @ np.linalg.pinv((weighted @ slopes.T).real)
+
+
+def usual_shift(phases: Phases, velocity: Array) -> tuple[float, float]:
+    """The share of a usual step's power that a shift explains beyond chance, and the phase by which it turns a mode."""
+    tried = phases.steps[:: 1 + len(phases.steps) // TRIED_STEPS]
+    explained, phase = np.median(_registered(phases, tried, velocity)[:, 2:], axis=0)
+    return explained - CHANCE / max(phases.appearance.spots, 1), phase
+
+
 def long_steps(phases: Phases, velocity: Array, noticed: bool) -> Array | None:
     """The shift in each usable step, found from low q upwards, if the usual step has one.
 
     None also if the first order has `noticed` the shifts, and is good enough for them.
     """
-    tried = phases.steps[:: 1 + len(phases.steps) // TRIED_STEPS]
-    explained, phase = np.median(_registered(phases, tried, velocity)[:, 2:], axis=0)
-    if explained < MIN_EXPLAINED + CHANCE / max(phases.appearance.spots, 1) or (noticed and phase < LINEAR):
+    explained, phase = usual_shift(phases, velocity)
+    if explained < MIN_EXPLAINED or (noticed and phase < LINEAR):
         return None
     return np.vstack(by_frames(lambda steps: _registered(phases, steps, velocity), phases.steps, phases.modes))[:, :2]

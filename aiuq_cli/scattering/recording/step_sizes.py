@@ -71,14 +71,17 @@ def double_steps(sizes: Array, growth: float) -> Array:
     shape = _gamma_shape(np.log(sizes.mean()) - log_mean)
     one_kind = _log_gamma_density(sizes, shape, sizes.mean()).sum()
     share, mean, shape = 0.05, 1.0, 2 * shape
+
+    def log_odds() -> Array:
+        """That each step is of the second kind."""
+        return sizes * (shape / mean * (1 - 1 / growth)) + (math.log(share / (1 - share)) - shape * math.log(growth))
+
     for _ in range(ROUNDS):
-        last = share, mean, shape
-        odds = sizes * (shape / mean * (1 - 1 / growth)) + (math.log(share / (1 - share)) - shape * math.log(growth))
-        doubled = (1 + np.tanh(odds / 2)) / 2
+        doubled = (1 + np.tanh(log_odds() / 2)) / 2
         found = float(doubled.sum()) / len(sizes)
         share, mean = min(max(found, 1e-9), MAX_LOST_SHARE), (total - (1 - 1 / growth) * (sizes @ doubled)) / len(sizes)
         shape = _gamma_shape(math.log(mean) + found * math.log(growth) - log_mean)
-    either = math.log1p(-last[0]) + _log_gamma_density(sizes, last[2], last[1]) + np.logaddexp(0, odds)
+    either = math.log1p(-share) + _log_gamma_density(sizes, shape, mean) + np.logaddexp(0, log_odds())
     two_kinds = either.sum() - one_kind > MIN_LOST_GAIN and np.log(growth) * np.sqrt(shape) > MIN_SEPARATION
     return (doubled > 0.5) & two_kinds
 

@@ -192,11 +192,12 @@ def survey(
     changes = change_power(modes := spectrum.modes.take(index, axis=1))
     frames = known.frames if known else find_frames(modes, changes, grid, breaks, times)
     noise = known.noise if known else noise_in_time(spectrum.noise_modes, frames.usable)
-    frames, pairs = frames.without_first(noise.starting), PAIRS // 4 if known else PAIRS  # a part's only start a fit
+    frames = frames.without_first(noise.starting)
+    pairs = PAIRS // 4 if known else PAIRS  # a part needs them only for starting values
     sample = _Sample(spectrum, grid, modes, changes, noise, pairs, threads)
     found, seen = sample.surveyed(frames, follows)
-    asks = not known and times is None
-    if asks and (fewer := with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.unsteady)):
+    searched = not known and times is None
+    if searched and (fewer := with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.unsteady)):
         found, _ = sample.surveyed(fewer, follows)
     if found.stage.is_followed and (decision := roams_alone(spectrum, np.flatnonzero(found.frames.usable))):
         return replace(sample.surveyed(found.frames, Following.NOTHING)[0], lone=LoneParticle(decisions=(decision,)))

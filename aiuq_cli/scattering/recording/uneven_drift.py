@@ -1,5 +1,6 @@
 """The velocity of the whole sample from frames at uneven times: a step of length s turns mode q by −q·v s."""
 
+from copy import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import change_power, power_of, reciprocal, turns
 from aiuq_cli.scattering.recording.drift import DRIFT_BATCHES, MAX_ROUNDS, Phases, Velocity, error_of_sum
+from aiuq_cli.scattering.recording.registration import usual_shift
 from aiuq_cli.scattering.recording.step_sizes import MIN_STEPS, step_sizes
 from aiuq_cli.support.errors import FitError
 
 MIN_LIKENESS = 0.1  # the correlation below which a step's phase is too noisy to help, and may have wrapped
 CHANCE_FACTOR = 1.25  # the measured level of chance errs high, and seldom low by more than this
 MAX_SHAKING = 0.03  # of the motion; less is within the interval
+MAX_LONG_SHAKING = 0.25  # the same where phases wrap; two or three fast particles come near it
 MIN_SCORE = 3.0  # standard errors by which it must also exceed zero
 
 
@@ -72,10 +75,12 @@ class UnevenPhases(Phases):
         chance = np.mean(np.diff(np.log(found.sizes[np.argsort(self._lengths, kind="stable")])) ** 2) / 2
         chance = max(chance, 0.5 / max(self.appearance.spots, 1))  # the steps of a few swimmers hardly vary
         shared = float(np.mean(found.shifts / (found.shifts + found.sizes)))
-        if shared > CHANCE_FACTOR * chance + MAX_SHAKING:
+        long, _ = usual_shift(replace(self, modes=seen), np.zeros(2))
+        if shared > CHANCE_FACTOR * chance + MAX_SHAKING or long > MAX_LONG_SHAKING:
             raise FitError(
-                f"The whole sample shakes or wanders, which makes {shared - chance:.0%} of its motion, and at uneven"
-                " times that cannot be taken out. Register the frames first, or choose an even run with --frames."
+                f"The whole sample shakes or wanders, which makes {max(shared - chance, long):.0%} of its motion, and"
+                " at uneven times that cannot be taken out. Register the frames first, or choose an even run with"
+                " --frames."
             )
 
     def refined(self, rough: Velocity) -> Velocity:

@@ -11,7 +11,7 @@ from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
 from aiuq_cli.scattering.recording.frames import stretches
-from aiuq_cli.scattering.recording.registration import long_steps
+from aiuq_cli.scattering.recording.registration import long_steps, places
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
 from aiuq_cli.scattering.recording.static_image import StaticImage
 from aiuq_cli.support.decisions import Decision
@@ -107,6 +107,7 @@ class _Round(NamedTuple):
     measured: _SharedSteps
     stiff: bool
     statics: Statics
+    seen: Array
 
 
 def _remeasured(steady: StagePath, steps: Array, whole: Phases, exponent: float | None) -> _Round:
@@ -118,7 +119,7 @@ def _remeasured(steady: StagePath, steps: Array, whole: Phases, exponent: float 
         whole.weights @ sample.var(axis=0) < STIFF_SHARE * whole.weights @ np.mean(np.abs(sample) ** 2, axis=0)
     )
     early = exponent if stiff and exponent is not None else 1.0
-    return _Round(_SharedSteps.of(steps + shared, chance, whole.appearance.spots, early), stiff, statics)
+    return _Round(_SharedSteps.of(steps + shared, chance, whole.appearance.spots, early), stiff, statics, seen)
 
 
 def exponent_if_stiff(structure: Array, power: Array, moving: Array) -> float | None:
@@ -137,7 +138,7 @@ def with_vibration(
     """The path, and if it has an unsteady part, the modes as seen from the sample.
 
     `changes` has the modes of `whole` less their mean. The MSD's `exponent` is given if that mean may be the sample
-    itself. Such a stiff sample shows any error in the path, so there all of the measured motion is followed.
+    itself. Such a stiff sample shows any error in the path, so there that image is held still.
     """
     if len(changes.steps) < MIN_STEPS:
         return steady, None
@@ -149,18 +150,21 @@ def with_vibration(
         if not found and long is None and steady.is_followed and steady.drift_score < SURE_DRIFT:
             starts.append(0 * shared)
         tries = (_remeasured(steady, start, whole, exponent) for start in starts)
-        measured, stiff, _ = max(tries, key=lambda one: one.measured.margin)
+        measured, stiff, *_ = max(tries, key=lambda one: one.measured.margin)
         evidence, needed = (evidence, needed) if found else (measured.margin, MARGIN / 2 if stiff else MARGIN)
     if not evidence > needed:
         return replace(steady, decisions=(*steady.decisions, Decision(QUESTION, evidence, needed, "No.", False))), None
     for _ in range(ROUNDS):
         before = measured.steps
-        measured, stiff, statics = _remeasured(steady, before if stiff else measured.excess(), whole, exponent)
+        measured, stiff, statics, seen = _remeasured(steady, before if stiff else measured.excess(), whole, exponent)
         if np.mean((measured.steps - before) ** 2) < SETTLED * measured.chance:
             break
     slowest = _SharedSteps.of(anchored_steps(measured.steps), measured.chance, np.inf, exponent or 1.0).lines[:2]
     parts = PARTS if stiff and slowest.max() > CHANCE_FACTOR + SECOND_MARGIN else 1
-    path = _along(steady, measured.steps if stiff else measured.excess(spare_chance=True), whole)
+    if stiff:  # what the particles share would otherwise set the still part of the image wandering
+        path = _along(steady, before + np.diff(places(seen, whole), axis=0)[whole.steps], whole)
+    else:
+        path = _along(steady, measured.excess(spare_chance=True), whole)
     growth = STIFF_EXPONENT if stiff and parts == 1 else 1.0  # what particles that stay put share grows slowly
     creep = np.full(2, np.sqrt(measured.chance / 2 * len(path.steps) ** (growth - 2)))
     decision = Decision(QUESTION, evidence, needed, "The unsteady path of the whole sample was followed.", True)
