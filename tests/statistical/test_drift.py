@@ -82,6 +82,12 @@ def test_shaking_that_wraps_the_phases_is_followed(jitter):
     assert result.parameters["alpha"].estimate == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_sample_that_shakes_gives_what_it_gives_at_rest(seed):
+    still, shaken = (fitted("bm", {"sigma2": 0.05}, stuck=20, jitter=jitter, seed=seed) for jitter in (0, 0.7))
+    assert shaken.parameters["sigma2"].estimate == pytest.approx(still.parameters["sigma2"].estimate, rel=0.12)
+
+
 def test_many_stuck_particles_on_a_shaking_stage_do_not_lower_the_msd():
     still, shaken = (fitted("bm", {"sigma2": 1}, stuck=100, jitter=jitter).parameters["sigma2"] for jitter in (0, 1))
     assert shaken.estimate == pytest.approx(still.estimate, rel=0.03)
