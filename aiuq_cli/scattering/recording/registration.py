@@ -3,6 +3,8 @@
 A long step wraps the phases of the modes. And the errors of many steps add up, which a fixed image prevents.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -57,12 +59,13 @@ def usual_shift(phases: Phases, velocity: Array) -> tuple[float, float]:
     return explained - CHANCE / max(phases.appearance.spots, 1), phase
 
 
-def long_steps(phases: Phases, velocity: Array, noticed: bool) -> Array | None:
+def long_steps(views: Iterable[Phases], velocity: Array, noticed: bool) -> Array | None:
     """The shift in each usable step, found from low q upwards, if the usual step has one.
 
-    None also if the first order has `noticed` the shifts, and is good enough for them.
+    None also if the first order has `noticed` the shifts, and is good enough for them. The mean image may stay with
+    the camera or go with the sample, so the better of the `views` with and without it is used.
     """
-    explained, phase = usual_shift(phases, velocity)
+    (explained, phase), phases = max(((usual_shift(one, velocity), one) for one in views), key=lambda pair: pair[0])
     if explained < MIN_EXPLAINED or (noticed and phase < LINEAR):
         return None
     return np.vstack(by_frames(lambda steps: _registered(phases, steps, velocity), phases.steps, phases.modes))[:, :2]

@@ -144,7 +144,7 @@ def with_vibration(
         return steady, None
     shared, chance = changes.shared_steps(velocity)
     evidence, needed = _SharedSteps.of(shared, chance, changes.appearance.spots).margin, MARGIN
-    long = long_steps(changes if exponent is None else whole, velocity * steady.is_followed, found := evidence > needed)
+    long = long_steps((changes, whole), velocity * steady.is_followed, found := evidence > needed)
     if found or exponent is not None or long is not None:
         starts = [shared * found + velocity * (found or steady.is_followed) if long is None else long]
         if not found and long is None and steady.is_followed and steady.drift_score < SURE_DRIFT:
