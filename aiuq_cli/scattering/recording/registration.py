@@ -44,7 +44,7 @@ def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
     return np.c_[np.where(explained[:, None] > 0, shifts, velocity), explained, phase]
 
 
-def places(seen: Array, phases: Phases) -> Array:
+def offsets(seen: Array, phases: Phases) -> Array:
     """The small shift of the mean image that best explains each frame of these modes, shaped (frame, x and y)."""
     changes, grid = seen - (mean := mean_over(seen, phases.steps)), phases.grid
     slopes = -1j * phases.q * mean

@@ -11,7 +11,7 @@ from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
 from aiuq_cli.scattering.recording.frames import stretches
-from aiuq_cli.scattering.recording.registration import long_steps, places
+from aiuq_cli.scattering.recording.registration import long_steps, offsets
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
 from aiuq_cli.scattering.recording.static_image import StaticImage
 from aiuq_cli.support.decisions import Decision
@@ -156,13 +156,14 @@ def with_vibration(
         return replace(steady, decisions=(*steady.decisions, Decision(QUESTION, evidence, needed, "No.", False))), None
     for _ in range(ROUNDS):
         before = measured.steps
-        measured, stiff, statics, seen = _remeasured(steady, before if stiff else measured.excess(), whole, exponent)
+        steps = before if stiff else measured.excess()
+        measured, stiff, statics, seen = _remeasured(steady, steps, whole, exponent)
         if np.mean((measured.steps - before) ** 2) < SETTLED * measured.chance:
             break
     slowest = _SharedSteps.of(anchored_steps(measured.steps), measured.chance, np.inf, exponent or 1.0).lines[:2]
     parts = PARTS if stiff and slowest.max() > CHANCE_FACTOR + SECOND_MARGIN else 1
     if stiff:  # what the particles share would otherwise set the still part of the image wandering
-        path = _along(steady, before + np.diff(places(seen, whole), axis=0)[whole.steps], whole)
+        path = _along(steady, steps + np.diff(offsets(seen, whole), axis=0)[whole.steps], whole)
     else:
         path = _along(steady, measured.excess(spare_chance=True), whole)
     growth = STIFF_EXPONENT if stiff and parts == 1 else 1.0  # what particles that stay put share grows slowly
