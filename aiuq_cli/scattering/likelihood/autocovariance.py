@@ -78,6 +78,17 @@ def _model_isf(context: Context, times: Dual, axial: Dual) -> Dual:
     return 0.5 * (gaussian(along(middle - width)) + gaussian(along(middle + width)))
 
 
+def _under_the_window(isf: Dual, context: Context) -> Dual:
+    """A sample that moves under the window loses its overlap, less what was restored to its mean image."""
+    stage, lags = context.rings.stage, context.lags
+    if stage.restored is None:
+        return isf * stage.overlap_at(lags)
+    pairs = (context.rings.duration - lags).clip(0) * np.where(lags, 2, 1)  # of frames, at each lag
+    pairs[-1] += context.rings.duration**2 - pairs.sum()
+    in_mean = isf.linear(lambda f: f @ pairs[:, None] / pairs.sum())
+    return isf * stage.overlap_at(lags) + in_mean * stage.restored_at(lags)
+
+
 def neighbours(curve: Array) -> tuple[Array, Array]:
     """c(k + 1) and c(k − 1) of an even function of the lag k, each one lag shorter than it."""
     return curve[..., 1:], np.concatenate([curve[..., 1:2], curve[..., :-2]], axis=-1)
@@ -111,9 +122,7 @@ def autocovariance(
     motion = after(Step.MOTION, _model_isf(context, times, after(Step.AXIAL, Dual(0.0)))).linear(
         context.shutter.average
     )
-    if len(stage.overlap) > 1:
-        motion *= stage.overlap_at(context.lags)
-    context.isf = motion
+    motion = context.isf = _under_the_window(motion, context) if len(stage.overlap) > 1 else motion
     isf = context.isf = after(Step.FRAME, motion)
     signal = after(Step.SIGNAL, of_series(isf, stage.coupling))
     at_once, a = 1.0 * (context.lags == 0), amplitude[:, None] / 4

@@ -174,11 +174,16 @@ def reduce_rings(
 
     deque(threaded_map(reduce, sorted(set(ring_numbers.tolist()), reverse=True), threads), 0)
     total = sum(part.squares for part in segments if part.level == 0) / weights
+
+    def overlap(slow: bool) -> Array:
+        return window_overlap(spectrum.window, spectrum.spread, stage.shifts(len(spectrum.modes) + DECIMATION, slow))
+
     residue = StageResidue(
         coupling=grid.ring_mean(np.cos(turn)) if differenced else None,
         coupling_error=grid.ring_mean(np.cos(turn) - np.cos(stage.faster_velocity @ q)),
         creep=float(np.hypot(*(stage.faster_velocity - velocity))),
-        overlap=window_overlap(spectrum.window, spectrum.spread, stage.shifts(len(spectrum.modes) + DECIMATION)),
+        overlap=(kept := overlap(slow=False)),
+        restored=overlap(slow=True) - kept if stage.unsteady and differenced else None,
     )
     power, ceiling = total / (grid.counts * sum(map(len, runs))), _ceiling(spectrum, found, grid, order)
     return Rings(geometry, residue, 2 * weights * grid.counts, power, ceiling, np.concatenate(runs), tuple(segments))

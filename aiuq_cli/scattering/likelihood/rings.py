@@ -20,6 +20,7 @@ class StageResidue(Frozen):
     creep: float  # a speed that may be left over
     overlap: Array  # by lag: the share of the sample that is still within the window; one lag if it stays put
     lags: Array | None = None  # of the overlap, unless they are 0, 1, 2, …
+    restored: Array | None = None  # by lag: what the mean image of a shaking sample was given back of its overlap
 
     def __getitem__(self, rings: slice) -> StageResidue:
         coupling = None if self.coupling is None else self.coupling[rings]
@@ -27,6 +28,9 @@ class StageResidue(Frozen):
 
     def overlap_at(self, lags: Array) -> Array:
         return self.overlap.take(lags, mode="clip") if self.lags is None else np.interp(lags, self.lags, self.overlap)
+
+    def restored_at(self, lags: Array) -> Array:
+        return np.zeros(len(lags)) if self.restored is None else self.restored.take(lags, mode="clip")
 
 
 class Rings(Frozen):

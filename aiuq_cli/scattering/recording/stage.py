@@ -17,7 +17,6 @@ from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
 
 SLOW_PERIOD = 32  # frames; at longer periods, a change under the window's slopes looks like the sample's own motion
-GOLDEN_ANGLE = np.pi * (3 - 5**0.5)  # its multiples give phases that are evenly spread, with no random generator
 
 
 class Following(IntEnum):
@@ -79,31 +78,29 @@ class StagePath(Frozen):
 
     @cached_property
     def _slow_steps(self) -> Array:
-        """The steps by which the sample moves under the window, as far as that is left in its modes.
+        """The steps by which the lasting part of the image moves under the window, as far as its modes show that.
 
-        A stiff sample's image changes by far more at the window's slopes than by its own motion. So the quick part of
-        that change is taken out of the modes, and only the slow part is left for the likelihood to allow for.
+        That part changes by far more at the window's slopes than by its own motion. So `followed` takes the quick part
+        of that change out of the modes, and only the slow part is left for the likelihood to allow for.
         """
-        if not self.stiff:
-            return self.steps
         path, drift = _path(self.steps), anchored_steps(self.steps).mean(axis=0)
         path -= np.outer(np.arange(len(path)), drift)
         spectrum = np.fft.rfft(np.r_[path, path[::-1]], axis=0)[: 1 + 2 * len(path) // SLOW_PERIOD]
         return np.diff(np.fft.irfft(spectrum, 2 * len(path), axis=0)[: len(path)], axis=0) + drift
 
-    def shifts(self, lags: int) -> Array:
+    def shifts(self, lags: int, slow: bool = False) -> Array:
         """The root mean square of the motion under the window, shaped (lag, x and y); one lag if there is none."""
         if not self.unsteady:
             return np.outer(np.arange(lags if self.followed_speed else 1), self.followed_velocity)
-        left = replace(self, steps=self._slow_steps)
+        left = replace(self, steps=self._slow_steps) if slow else self
         return np.sqrt(left.variogram(lags) + np.outer(np.arange(lags), anchored_steps(left.steps).mean(axis=0)) ** 2)
 
     @cached_property
-    def _paths(self) -> tuple[Array, Array]:
-        """The path and then its slow part, shaped (2, frame, x and y), and what each makes the window leak."""
+    def _paths(self) -> Array:
+        """The path, what it makes the window leak, and the quick part of that, shaped (3, frame, x and y)."""
         paths = np.array([_path(self.steps), _path(self._slow_steps)])
-        leaks = np.sin(np.sqrt(self.spread) * (paths - paths.mean(axis=1, keepdims=True)))
-        return paths.astype(np.float32), leaks.astype(np.float32)
+        leaks, slow = np.sin(np.sqrt(self.spread) * (paths - paths.mean(axis=1, keepdims=True)))
+        return np.array([paths[0], leaks, leaks - slow], np.float32)
 
     def followed(
         self, modes: Array, q: Array, steps: Array | None, drawn: bool = True, known: StaticImage | None = None
@@ -113,18 +110,13 @@ class StagePath(Frozen):
         That is taken out of them. Least squares would take some of the sample's slow motion with it, and a value
         `drawn` within its error does not. It may be `known` from nearly the same path.
         """
-        ((path, slow), (leaks, slow_leaks)), q = self._paths, q.astype(np.float32)
+        (path, leaks, quick_leaks), q = self._paths, q.astype(np.float32)
         turn = turns(path @ q)
         seen = modes * turn
         if steps is None:
             return seen, None
-        camera, variance, edges = static = known or static_image(seen, turn, leaks, mean_over(modes, steps), steps)
-        error = drawn * np.sqrt(variance.clip(0)) * turns(np.arange(len(camera)) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
-        turn *= (camera if self.stiff else camera + error).astype(np.complex64)
-        seen -= turn
-        if self.stiff:
-            error, edges = error.astype(np.complex64), np.ascontiguousarray(edges, np.complex64).view(np.float32)
-            seen -= np.matmul(leaks - slow_leaks, edges, out=turn.view(np.float32)).view(np.complex64)
-            if drawn:
-                seen -= np.multiply(turns(slow @ q), error, out=turn)
+        static = known or static_image(seen, turn, leaks, mean_over(modes, steps), steps)
+        values = np.ascontiguousarray((static.drawn() if drawn else static.values).T, np.complex64)
+        seen -= np.multiply(turn, values[0], out=turn)
+        seen -= np.matmul(quick_leaks, values[1:].view(np.float32), out=turn.view(np.float32)).view(np.complex64)
         return seen, static

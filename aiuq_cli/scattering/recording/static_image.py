@@ -10,8 +10,9 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.cosines import cosine_transform
-from aiuq_cli.scattering.modes.power import mean_over, power_of
+from aiuq_cli.scattering.modes.power import mean_over, power_of, turns
 
+GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 REWEIGHTINGS = 8
 SETTLED = 0.02  # a relative change of the spectrum that needs no further round
 SPECTRUM_MODES = 128  # of a ring, from which its spectrum in time is found
@@ -19,9 +20,13 @@ TOGETHER = 128  # modes in one transform; more leave the processor's cache
 
 
 class StaticImage(NamedTuple):
-    camera: Array  # C of each mode
-    variance: Array  # of C
-    edges: Array  # L, shaped (x and y, mode)
+    values: Array  # C and then L along x and y, shaped (mode, 3)
+    covariance: Array  # of each mode's values
+
+    def drawn(self) -> Array:
+        """Values that err as their covariance says, in phases that are evenly spread with no random generator."""
+        phases = np.arange(self.values.size).reshape(-1, 3) ** 2 * GOLDEN_ANGLE % (2 * np.pi)
+        return self.values + np.matvec(np.linalg.cholesky(self.covariance), turns(phases))
 
 
 @lru_cache(maxsize=4)
@@ -96,4 +101,4 @@ def static_image(seen: Array, turn: Array, leaks: Array, mean: Array, steps: Arr
         pieces = (slice(start, start + TOGETHER) for start in range(0, len(mean), TOGETHER))
         totals = np.hstack([grams_of(seen[:, some], turn[:, some], half[some], weights) for some in pieces])
         fitted, covariance = solved(totals[0] / spectrum.min())
-    return StaticImage(half + fitted[:, 0], covariance[:, 0, 0].real, fitted[:, 1:].T)
+    return StaticImage(fitted + np.outer(half, (1, 0, 0)), covariance)

@@ -30,7 +30,7 @@ class StuckShare(Term):
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         stage, lags = context.rings.stage, context.lags
         creeping = np.exp(-np.outer(context.rings.geometry.q2, (stage.creep * lags) ** 2) / 4)
-        return curve + own["share"] * (stage.overlap_at(lags) * creeping)
+        return curve + own["share"] * ((stage.overlap_at(lags) + stage.restored_at(lags)) * creeping)
 
     def describe(self, reading: Reading) -> str:
         share = reading.values["share"]
