@@ -50,7 +50,7 @@ VERSIONS = {
     "repairs": 1,
     "places": 1,
     "transform": 9,
-    "rings": 12,
+    "rings": 13,
     "fit": 12,
     "intervals": 11,
     "components": 1,

@@ -8,7 +8,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.modes.power import by_frames, frame_power, mean_over, mean_power, reciprocal, turns
+from aiuq_cli.scattering.modes.power import (
+    by_frames,
+    frame_power,
+    mean_over,
+    mean_power,
+    reciprocal,
+    summed_power,
+    turns,
+    weighted_power,
+)
 from aiuq_cli.scattering.recording.drift import Phases
 
 RINGS = (6, 12, 24)  # in each round; the last one's error must not wrap a phase of the next
@@ -44,12 +53,18 @@ def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
     return np.c_[np.where(explained[:, None] > 0, shifts, velocity), explained, phase]
 
 
-def offsets(seen: Array, phases: Phases) -> Array:
-    """The small shift of the mean image that best explains each frame of these modes, shaped (frame, x and y)."""
+def steps_of_mean_image(seen: Array, phases: Phases) -> tuple[Array, float]:
+    """The small shift of the mean image that best explains each usable step, and the mean square of its error.
+
+    Each frame is compared with that image, so the errors do not add up.
+    """
     changes, grid = seen - (mean := mean_over(seen, phases.steps)), phases.grid
     slopes = -1j * phases.q * mean
     weighted = slopes.conj() * grid.per_mode(reciprocal(grid.ring_mean(mean_power(changes, phases.steps))))
-    return (changes @ weighted.T.astype(np.complex64)).real @ np.linalg.pinv((weighted @ slopes.T).real)
+    gains = (np.linalg.pinv((weighted @ slopes.T).real) @ weighted).astype(np.complex64)
+    tried = phases.steps[:: 1 + len(phases.steps) // TRIED_STEPS]
+    error = weighted_power(gains, summed_power(seen[tried + 1] - seen[tried])).sum() / (2 * len(tried))
+    return np.diff((changes @ gains.T).real, axis=0)[phases.steps], float(error)
 
 
 def usual_shift(phases: Phases, velocity: Array) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
 from aiuq_cli.scattering.recording.frames import stretches
-from aiuq_cli.scattering.recording.registration import long_steps, offsets
+from aiuq_cli.scattering.recording.registration import long_steps, steps_of_mean_image
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
 from aiuq_cli.scattering.recording.static_image import StaticImage
 from aiuq_cli.support.decisions import Decision
@@ -162,10 +162,10 @@ def with_vibration(
             break
     slowest = _SharedSteps.of(anchored_steps(measured.steps), measured.chance, np.inf, exponent or 1.0).lines[:2]
     parts = PARTS if stiff and slowest.max() > CHANCE_FACTOR + SECOND_MARGIN else 1
-    if stiff:  # what the particles share would otherwise set the still part of the image wandering
-        path = _along(steady, steps + np.diff(offsets(seen, whole), axis=0)[whole.steps], whole)
-    else:
-        path = _along(steady, measured.excess(spare_chance=True), whole)
+    # What the particles share by chance would set the lasting image wandering, so that counts as far as it can tell.
+    further, error = steps_of_mean_image(seen, whole)
+    trust = 1.0 if stiff else measured.chance / (measured.chance + error)
+    path = _along(steady, trust * (steps + further) + (1 - trust) * measured.excess(spare_chance=True), whole)
     growth = STIFF_EXPONENT if stiff and parts == 1 else 1.0  # what particles that stay put share grows slowly
     creep = np.full(2, np.sqrt(measured.chance / 2 * len(path.steps) ** (growth - 2)))
     decision = Decision(QUESTION, evidence, needed, "The unsteady path of the whole sample was followed.", True)
