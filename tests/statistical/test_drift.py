@@ -162,3 +162,24 @@ def test_what_swimmers_share_by_chance_is_not_taken_out():
 def test_a_few_persistent_particles_are_not_taken_for_a_wander():
     for seed in range(4):
         assert "vibration" not in fitted("fbm", {"sigma2": 0.5, "alpha": 1.6}, particles=15, seed=seed).warnings
+
+
+@pytest.mark.parametrize("stuck", [20, 80])
+def test_shaking_moves_no_estimate_among_stuck_particles(stuck):
+    scene = {"size": 128, "frames": 200, "particles": 100, "open_edges": True, "stuck": stuck}
+
+    def estimates(seed, jitter):
+        video = aiuq.simulate("fbm", {"sigma2": 1.5, "alpha": 0.9}, jitter=jitter, seed=seed, **scene).video
+        found = aiuq.fit(video, "fbm", exposure=0).parameters
+        return np.array([found["sigma2"].estimate, found["alpha"].estimate])
+
+    sigma2, alpha = np.median([estimates(seed, 1) / estimates(seed, 0) - 1 for seed in range(3)], axis=0)
+    assert abs(sigma2) < 0.012
+    assert abs(alpha) < 0.005
+
+
+def test_a_few_shaken_particles_are_not_taken_for_the_brightest_alone():
+    scene = {"size": 128, "frames": 200, "particles": 8, "open_edges": True, "jitter": 0.5, "seed": 2}
+    result = aiuq.fit(aiuq.simulate("fbm", {"sigma2": 0.3, "alpha": 0.35}, **scene).video, "fbm")
+    assert "vibration" in result.warnings
+    assert holds(result.parameters["sigma2"], 0.3)

@@ -18,6 +18,7 @@ from aiuq_cli.support.frozen import Frozen
 
 RIGID = 0.5  # of a ring's changes must be one shift of the mean image; N independent particles give 1 / N
 ONE_OBJECT = 0.65  # of the pattern must be round about one point; two like particles give a half
+OTHER_OBJECTS = 0.1  # of the pattern may lie away from that object, as noise does; more moves with it
 FRAMES = 200  # that are looked at
 MIN_RINGS = 2
 ROUND_RINGS = 8  # in which a travelling particle is looked for
@@ -59,15 +60,28 @@ def _rigid_motion(modes: Array, grid: Grid) -> tuple[Array, Array, Array]:
     return scale * pattern, path / (scale or 1), explained
 
 
-def _round_share(pattern: Array, grid: Grid) -> float:
-    """The share of the pattern's power that is c(|q|) exp(−i q·r), at the best centre r."""
-    rows = np.rint(grid.qy / (grid.qy / grid.row.clip(1)).max()).astype(int)
-    shape, round_power = (8 * np.abs(rows).max(), 8 * grid.column.max()), 0.0
-    for modes in (slice(*span) for span in pairwise(grid.starts)):
+def _roundness(pattern: Array, grid: Grid) -> tuple[float, float]:
+    """The share of the pattern's power that is c(|q|) exp(−i q·r) at the best centre r, and that of other objects.
+
+    Those are what is left beyond twice the radius that holds half of the round part. A flawed particle leaves none.
+    """
+    steps = np.array([(grid.qy / grid.row.clip(1)).max(), grid.qx.max() / grid.column.max()])
+    rows = np.rint(grid.qy / steps[0]).astype(int)
+    shape = np.array([8 * np.abs(rows).max(), 8 * grid.column.max()])
+
+    def image_power(values: Array, modes: slice = slice(None)) -> Array:
         spectrum = np.zeros(shape, complex)
-        spectrum[rows[modes], grid.column[modes]] = pattern[modes]
-        round_power += np.fft.ifft2(spectrum, norm="forward").real ** 2 / (modes.stop - modes.start)
-    return float(np.max(round_power) / (power_of(pattern).sum() + 1e-30))
+        spectrum[rows[modes], grid.column[modes]] = values[modes]
+        return np.fft.ifft2(spectrum, norm="forward").real ** 2
+
+    round_power = np.sum([image_power(pattern, slice(a, b)) / (b - a) for a, b in pairwise(grid.starts)], axis=0)
+    pixel, total = 2 * np.pi / (steps * shape), power_of(pattern).sum() + 1e-30
+    centred = pattern * turns((np.unravel_index(round_power.argmax(), shape) * pixel) @ [grid.qy, grid.qx])
+    own = grid.per_mode(grid.ring_mean(centred.real))
+    distance = np.hypot(*np.ix_(*(np.fft.fftfreq(size) * size * unit for size, unit in zip(shape, pixel, strict=True))))
+    radius = np.quantile(distance, 0.5, weights=image_power(own) + 1e-30, method="inverted_cdf")
+    elsewhere = 2 * np.mean(image_power(centred - own) * (distance > 2 * radius))
+    return float(round_power.max() / total), float(elsewhere / total)
 
 
 def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: Array) -> LoneParticle:
@@ -79,10 +93,10 @@ def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: 
     pattern, path, _ = _rigid_motion(spectrum.modes[:, : len(index)], grid)
     if not pattern.any():
         return LoneParticle()
-    if (share := _round_share(pattern, grid)) < ONE_OBJECT:
-        return LoneParticle(
-            decisions=(Decision(QUESTION, share, ONE_OBJECT, "No: separate parts move as one.", False),)
-        )
+    share, others = _roundness(pattern, grid)
+    if others > OTHER_OBJECTS or share < ONE_OBJECT:
+        test = (share, ONE_OBJECT) if share < ONE_OBJECT else (1 - others, 1 - OTHER_OBJECTS)
+        return LoneParticle(decisions=(Decision(QUESTION, *test, "No: separate parts move as one.", False),))
     outcome = "The video shows one particle, so its motion was kept as its own, and its image set the amplitude."
     decision = Decision(QUESTION, share, ONE_OBJECT, outcome, True)
     power = grid.ring_mean(power_of(pattern))
@@ -95,6 +109,6 @@ def roams_alone(spectrum: Spectrum, steps: Array) -> Decision | None:
     grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), ROUND_RINGS)
     modes = spectrum.modes[steps[:: 1 + len(steps) // FRAMES], : len(index)]
     frames = modes[len(modes) // 6 :: len(modes) // 3]
-    share = max(np.median([_round_share(one - image, grid) for one in frames]) for image in (0, modes.mean(axis=0)))
+    share = max(np.median([_roundness(one - image, grid)[0] for one in frames]) for image in (0, modes.mean(axis=0)))
     outcome = "The video shows one particle, so its motion was kept as its own."
     return Decision(QUESTION, float(share), ONE_OBJECT, outcome, True) if share > ONE_OBJECT else None
