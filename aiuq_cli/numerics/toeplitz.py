@@ -128,20 +128,25 @@ def _slopes(x: Array, z: Array, kx: Array, lengths: Array, directions: Array, in
     ẋ = −Σ⁻¹Σ̇x, so each needs one solve with its gradient by x.
     """
     n, x0 = x.shape[1], x[:, :1]
-    size, taper, inside = quick_length(2 * n - 1), lengths[:, None] / 2 - np.arange(n), np.arange(n) < lengths[:, None]
-    filters, inside = _spectra(np.array([z, x, taper * x]), size)[:, None], 1.0 * inside
+    size, taper = quick_length(2 * n - 1), lengths[:, None] / 2 - np.arange(n)
+    filters, inside = _spectra(np.array([z, x, taper * x]), size)[:, None], 1.0 * (np.arange(size) < lengths[:, None])
 
     def back(spectra: Array) -> Array:
-        return np.fft.irfft(spectra, size)[..., :n] * inside
+        """With zeros past each block's length."""
+        values = np.fft.irfft(spectra, size)
+        return np.multiply(values, inside, out=values)
 
     eigenvalues = 2 * _spectra(directions, size).real - directions[..., :1]  # of a circulant with Σ̇ in its corner
-    changes = back(eigenvalues * filters[1 : 2 + informed])
+    changes = back(eigenvalues * filters[1 : 2 + informed])[..., :n]
     traces = 2 * np.vecdot(changes[0], taper * x / x0)
     by_x = np.concatenate([kx[None], taper * changes[0] + changes[1]]) if informed else kx[None].copy()
     by_x[..., 0] -= np.vstack([np.vecdot(kx, x / x0), traces])[: len(by_x)] / 2
-    by_z, solved = filters[:2] * _spectra(back(filters[:2].conj() * _spectra(by_x, size)), size)
+    halves = np.fft.rfft(back(filters[:2].conj() * _spectra(by_x, size)))
+    by_z, solved = np.multiply(halves, filters[:2], out=halves)
     solved -= by_z
-    return traces.T, changes[0].transpose(1, 0, 2) @ back(solved).transpose(1, 2, 0) * (2 / x0**2)[..., None]
+    return traces.T, changes[0].transpose(1, 0, 2) @ np.fft.irfft(solved, size)[..., :n].transpose(1, 2, 0) * (
+        2 / x0**2
+    )[..., None]
 
 
 def toeplitz_likelihood(

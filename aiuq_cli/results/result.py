@@ -1,5 +1,6 @@
 """What the result of every command holds. The command NAME has its own type in results/NAME.py."""
 
+import copy
 import importlib
 import io
 from collections.abc import Iterator, Mapping
@@ -139,7 +140,7 @@ class Result(Measured, Mapping[str, Any]):
         return vars(self).get("attachments", {})
 
     def attaching(self, files: Mapping[str, bytes]) -> Self:
-        result = self.of(self.record)
+        result = copy.copy(self)
         vars(result)["attachments"] = {**self.attachments, **files}
         return result
 

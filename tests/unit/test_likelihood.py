@@ -1,6 +1,7 @@
 """The transform, the rings and the likelihood that sums over them."""
 
 import sys
+from copy import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from aiuq_cli.scattering.estimate.start import start_of
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.reduction import reduce_rings
+from aiuq_cli.scattering.likelihood.rings import Part
 from aiuq_cli.scattering.likelihood.sandwich import Sandwich, covariance_of_sum
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Term
@@ -144,6 +146,20 @@ def test_a_terms_gradient_matches_finite_differences(drifting, term):
     layout = likelihood.layout
     x[layout.model.stop : layout.shared.stop] += 0.13  # away from where the term does nothing
     assert likelihood(x).gradient == pytest.approx(slopes_of(likelihood, x), rel=1e-3, abs=0.02)
+
+
+@pytest.mark.parametrize("term", EVERY_TERM, ids=lambda term: type(term).__name__)
+def test_rings_give_the_same_in_parts_as_together(drifting, term):
+    likelihood, x = started(drifting, term)
+    x[likelihood.layout.model.stop : likelihood.layout.shared.stop] += 0.13
+    rings = likelihood.rings[:]
+    vars(rings)["parts"] = [Part(rows, rings[rows]) for rows in (slice(2), slice(2, 6))]
+    (point, scores), (whole, expected) = (
+        one.with_batch_scores(x) for one in (replace(likelihood, rings=rings, threads=2), likelihood)
+    )
+    assert point.value == pytest.approx(whole.value)
+    assert point.information == pytest.approx(whole.information)
+    assert scores == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 
 def test_the_sandwich_is_that_of_dense_predictive_densities(brownian):

@@ -1,7 +1,8 @@
 """The one likelihood: a sum over rings and time segments of Gaussian blocks, Toeplitz for even frames."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from aiuq_cli.numerics.dense import DenseGaussian
 from aiuq_cli.numerics.dual import Dual
 from aiuq_cli.numerics.prediction import levinson
 from aiuq_cli.numerics.scoring import Point
-from aiuq_cli.numerics.toeplitz import innovation_scores, run_scores
+from aiuq_cli.numerics.threads import threaded_map
+from aiuq_cli.numerics.toeplitz import Evaluation, innovation_scores, run_scores
 from aiuq_cli.scattering.likelihood.autocovariance import AMPLITUDE, NOISE, Autocovariance, autocovariance
 from aiuq_cli.scattering.likelihood.layout import Layout, key
-from aiuq_cli.scattering.likelihood.rings import Rings
+from aiuq_cli.scattering.likelihood.rings import Part, Rings
 from aiuq_cli.scattering.likelihood.segments import decimate_autocovariance
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Context, NoiseTerm, Term
@@ -87,21 +89,22 @@ class Likelihood(Frozen):
             return np.exp(x[self.layout.amplitude])
         return np.abs(2 * self.rings.power - self.noise(x)) + 1e-12 * self.rings.power
 
-    def autocovariance(self, x: Array, by_model: bool = True) -> Autocovariance:
+    def autocovariance(self, x: Array, by_model: bool = True, part: Part | None = None) -> Autocovariance:
         """Unless `by_model`, it lacks the derivatives by the model's parameters, which take most of the time."""
         values = self.layout.named(x) | self._probe_values
         variables = {name: Dual.variable(name, np.float64(values[name])) for name in self.coordinates[:-2]}
         theta = [variables[name] if by_model else Dual(variables[name].value) for name in self.model.names]
-        context = Context(self.rings, self.wavevectors, self._shutter, self.model, theta, self._lags)
+        rows, rings = part or (slice(None), self.rings)
+        context = Context(rings, rows, self.wavevectors[rows], self._shutter, self.model, theta, self._lags)
         terms = [
             (term, {one.name: variables[key(term, one.name)] for one in term.unknowns})
             for term in (*self.terms, *self.probes)
         ]
-        return autocovariance(context, terms, self.amplitude(x), self.noise(x))
+        return autocovariance(context, terms, self.amplitude(x)[rows], self.noise(x)[rows])
 
-    def _curves(self, x: Array) -> Array:
+    def _curves(self, x: Array, part: Part | None = None) -> Array:
         """The autocovariance and then its derivatives, shaped (curve, ring, lag)."""
-        return self.autocovariance(x).series.stack(self.coordinates)
+        return self.autocovariance(x, part=part).series.stack(self.coordinates)
 
     def _levels(self, curves: Array) -> list[Array]:
         """The curves at each level of decimation."""
@@ -110,10 +113,10 @@ class Likelihood(Frozen):
             levels.append(decimate_autocovariance(levels[-1]))
         return levels
 
-    def _dense(self, curves: Array) -> Iterator[tuple[UnevenSegments, slice, DenseGaussian, Array]]:
+    def _dense(self, rings: Rings, curves: Array) -> Iterator[tuple[UnevenSegments, slice, DenseGaussian, Array]]:
         """For uneven frames, a few blocks at a time: which they are, their Gaussian, and its directions."""
-        for part in self.rings.uneven:
-            for found in part.gaussians(curves, self._lags[:-1], self.rings.series):
+        for part in rings.uneven:
+            for found in part.gaussians(curves, self._lags[:-1], rings.series):
                 yield part, *found
 
     def jacobian(self, x: Array) -> Array:
@@ -130,36 +133,49 @@ class Likelihood(Frozen):
             by_amplitude[:, layout.noise] = (sign / self.amplitude(x))[:, None] * basis
         return jacobian
 
-    @np.errstate(all="ignore")  # a formula that overflows ends as LinAlgError, and the step is refused
     def __call__(self, x: Array) -> RingPoint:
-        return self._point(x, self._levels(self._curves(x)))
+        return self._point(x, *self._by_parts(x, self._evaluated))
 
-    @np.errstate(all="ignore")
     def with_batch_scores(self, x: Array) -> tuple[RingPoint, Array]:
-        levels = self._levels(self._curves(x))
-        return self._point(x, levels), self._batch_scores(levels)
+        evaluations, scores = self._by_parts(x, self._evaluated, self._batch_scores)
+        return self._point(x, evaluations), np.hstack(scores)
 
     def batch_scores(self, x: Array) -> Array:
         """The share of the gradient that each batch of frames gives, shaped (batch, ring, coordinate)."""
-        return self._batch_scores(self._levels(self._curves(x)))
+        return np.hstack(*self._by_parts(x, self._batch_scores))
 
-    def _point(self, x: Array, levels: list[Array]) -> RingPoint:
-        jacobian = self.jacobian(x)
-        value, gradient = 0.0, np.zeros(jacobian.shape[:2])
-        information = np.zeros((*gradient.shape, jacobian.shape[1]))
-        for bundle in self.rings.bundles:
-            found = bundle.evaluated(levels, self.informed, self.threads)
-            value += found.value.sum()
+    def _by_parts(self, x: Array, *jobs: Callable[[Rings, list[Array], int], Any]) -> Iterator[Sequence[Any]]:
+        """For each job, what it gives on each part of the rings."""
+        together = min(self.threads, len(self.rings.parts))
+
+        @np.errstate(all="ignore")  # a formula that overflows ends as LinAlgError, and the step is refused
+        def work(part: Part) -> list[Any]:
+            levels = self._levels(self._curves(x, part))
+            return [job(part.rings, levels, self.threads // together) for job in jobs]
+
+        return zip(*threaded_map(work, self.rings.parts, together), strict=True)
+
+    def _evaluated(self, rings: Rings, levels: list[Array], threads: int) -> Evaluation:
+        value, gradient = np.zeros(len(rings)), np.zeros((len(rings), len(self.coordinates)))
+        information = np.zeros((*gradient.shape, len(self.coordinates)))
+        for bundle in rings.bundles:
+            found = bundle.evaluated(levels, self.informed, threads)
+            value += found.value
             gradient += found.gradient
             information += found.information
-        for uneven, _, dense, directions in self._dense(levels[0]):
-            value -= uneven.sign * dense.deviance().sum() / 2
+        for uneven, _, dense, directions in self._dense(rings, levels[0]):
+            value -= uneven.sign * dense.deviance().sum(axis=1) / 2
             gradient += uneven.sign * dense.gradient(directions).sum(axis=2).T
             if self.informed:
                 information += uneven.sign * dense.information(directions).sum(axis=1)
+        return Evaluation(value, gradient, information)
+
+    @np.errstate(all="ignore")
+    def _point(self, x: Array, parts: Sequence[Evaluation]) -> RingPoint:
+        (values, gradient, information), jacobian = map(np.concatenate, zip(*parts, strict=True)), self.jacobian(x)
         total, flat = self._total(information, jacobian), jacobian.reshape(-1, len(x))
         prior, offset = self.prior_precision, x - np.where(self.layout.prior_precision > 0, self.layout.start, 0)
-        value, slope = value - offset @ prior @ offset / 2, gradient.ravel() @ flat - prior @ offset
+        value, slope = values.sum() - offset @ prior @ offset / 2, gradient.ravel() @ flat - prior @ offset
         return RingPoint(x, value, slope, total + prior, information, jacobian)
 
     def _total(self, information: Array, jacobian: Array) -> Array:
@@ -183,34 +199,36 @@ class Likelihood(Frozen):
     def prior_precision(self) -> Array:
         return self.prior_weight * self.roughness + np.diag(self.layout.prior_precision)
 
-    def _batch_scores(self, levels: list[Array]) -> Array:
-        frames = self.rings.frames
-        scores = np.zeros((min(BATCHES, len(frames)), len(self.rings), len(self.coordinates)))
-        for part in self.rings.segments:
+    def _batch_scores(self, rings: Rings, levels: list[Array], threads: int) -> Array:
+        frames = rings.frames
+        scores = np.zeros((min(BATCHES, len(frames)), len(rings), len(self.coordinates)))
+        for part in rings.segments:
             batch = np.searchsorted(frames, part.frames.ravel()) * len(scores) // len(frames)
             if part.length <= MAX_BY_TIME or part.counts.sum() > 1:
-                series = np.outer(self.rings.series, part.counts)
-                shares = innovation_scores(part.cut(levels), part.sums, series, self.threads)
+                series = np.outer(rings.series, part.counts)
+                shares = innovation_scores(part.cut(levels), part.sums, series, threads)
             else:
                 ends = np.flatnonzero(np.diff(batch, append=-1)) + 1
-                shares = run_scores(part.cut(levels), part.folded, self.rings.series, ends)
+                shares = run_scores(part.cut(levels), part.folded, rings.series, ends)
                 batch = batch[ends - 1]
             membership = batch == np.arange(len(scores))[:, None]
             scores += part.sign * (membership @ shares.reshape(len(shares), len(batch), -1)).transpose(1, 0, 2)
-        return scores + self._by_batch(levels[0], DenseGaussian.innovation_scores)
+        return scores + self._by_batch(rings, levels[0], DenseGaussian.innovation_scores)
 
     def batch_responses(self, x: Array) -> Array:
         """How the score of each batch of uneven frames would rise with log A, were A to change in that batch alone."""
         own = self.coordinates.index(AMPLITUDE)
         return self._by_batch(
-            self._curves(x), lambda dense, directions: dense.innovation_information(directions, directions[own])
+            self.rings,
+            self._curves(x),
+            lambda dense, directions: dense.innovation_information(directions, directions[own]),
         )
 
-    def _by_batch(self, curves: Array, shares_of: Callable[[DenseGaussian, Array], Array]) -> Array:
+    def _by_batch(self, rings: Rings, curves: Array, shares_of: Callable[[DenseGaussian, Array], Array]) -> Array:
         """Sums over uneven frames, shaped (batch, ring, coordinate), of shares (coordinate, ring, block, time)."""
-        frames = self.rings.frames
-        sums = np.zeros((min(BATCHES, len(frames)), len(self.rings), len(self.coordinates)))
-        for uneven, blocks, dense, directions in self._dense(curves):
+        frames = rings.frames
+        sums = np.zeros((min(BATCHES, len(frames)), len(rings), len(self.coordinates)))
+        for uneven, blocks, dense, directions in self._dense(rings, curves):
             batch = np.searchsorted(frames, uneven.frames[blocks].ravel()) * len(sums) // len(frames)
             shares = shares_of(dense, directions).reshape(*directions.shape[:2], -1)
             sums += uneven.sign * (shares @ (batch[:, None] == np.arange(len(sums)))).T
@@ -225,7 +243,7 @@ class Likelihood(Frozen):
                 levinson(part.cut([curves])[0], whiteners)
                 predictors = whiteners / whiteners.diagonal(axis1=1, axis2=2)[..., None]
                 total += np.einsum("rtk,rtk->r", predictors @ part.sums.sum(axis=1, dtype=float), predictors)
-        for uneven, blocks, dense, _ in self._dense(curves):
+        for uneven, blocks, dense, _ in self._dense(self.rings, curves):
             neighbouring = np.diff(uneven.members[blocks]).max(axis=1, initial=1) == 1
             total += (uneven.sign > 0) * dense.squared_innovations() @ neighbouring
         return total

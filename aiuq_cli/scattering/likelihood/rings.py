@@ -2,14 +2,18 @@
 
 from copy import replace
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.scattering.likelihood.segments import DECIMATION, Bundle, Segments, bundles
+from aiuq_cli.scattering.likelihood.segments import DECIMATION, SEGMENT, Bundle, Segments, bundles
 from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.modes.geometry import Geometry
 from aiuq_cli.support.frozen import Frozen
+
+PART_VALUES = 30_000  # rings × lags, so that a part's curves stay in the processor's cache
 
 
 class StageResidue(Frozen):
@@ -31,6 +35,11 @@ class StageResidue(Frozen):
 
     def restored_at(self, lags: Array) -> Array:
         return np.zeros(len(lags)) if self.restored is None else self.restored.take(lags, mode="clip")
+
+
+class Part(NamedTuple):
+    rows: slice
+    rings: Rings
 
 
 class Rings(Frozen):
@@ -65,6 +74,15 @@ class Rings(Frozen):
     @cached_property
     def bundles(self) -> list[Bundle]:
         return bundles(self.segments, self.series)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """Runs of rings that are evaluated apart. They ignore the threads, so that a result does too."""
+        steps = max([SEGMENT, *(part.length for part in self.segments)])  # calls, which a part of few rings waits for
+        if (count := min(round(len(self) * self.longest_lag / PART_VALUES), 2 * len(self) // steps)) < 2:
+            return [Part(slice(None), self)]
+        ends = pairwise(len(self) * part // count for part in range(count + 1))
+        return [Part(rows := slice(*pair), self[rows]) for pair in ends]
 
     @property
     def longest_lag(self) -> int:

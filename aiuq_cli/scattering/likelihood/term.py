@@ -51,6 +51,7 @@ class Context(Struct):
     """What a term may read. Each curve is set once the step that makes it is done."""
 
     rings: Rings
+    rows: slice  # which of the fit's rings these are
     wavevectors: Wavevectors
     shutter: Shutter
     model: Model

@@ -40,6 +40,9 @@ class Wavevectors(Frozen):
         """With no mixing."""
         return cls(q2, np.full(len(q2), 1e-12))
 
+    def __getitem__(self, rows: slice) -> Wavevectors:
+        return Wavevectors(self.q2[rows], self.dispersion[rows], np.broadcast_to(self.turn, self.q2.shape)[rows])
+
     def decay(self, msd: Array) -> tuple[Array, Array]:
         """1 − f, and its derivative with respect to the MSD, for an MSD shaped (..., ring or 1, time)."""
         rate, dispersion = self.q2[:, None] / 4, self.dispersion[:, None]

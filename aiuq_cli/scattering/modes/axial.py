@@ -5,6 +5,8 @@ waves, k and k + q, beat at q_z = k_z(k + q) − k_z(k). The density of q_z over
 is the three-dimensional transfer function, and its square weights the power of a mode.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
@@ -32,6 +34,12 @@ def _moments(q: float, pupil: float, source: float, parity: int) -> tuple[float,
     return second / q**2, fourth / second**2 - 1
 
 
+@lru_cache(maxsize=64)
+def _table(pupil: float, source: float, parity: int) -> Array:
+    """The nodes, and both `_moments` at each. The videos of a batch share them."""
+    return np.array([(node, *_moments(node, pupil, source, parity)) for node in NODES * (pupil + source)]).T
+
+
 def axial_moments(q: Array, cutoff: float, aperture: float, condenser: float | None, parity: int) -> Array:
     """⟨q_z²⟩ and the dispersion of q_z², shaped (2, q), for an objective whose `cutoff` 4π NA / λ is in the unit of q.
 
@@ -40,7 +48,6 @@ def axial_moments(q: Array, cutoff: float, aperture: float, condenser: float | N
     """
     pupil = min(aperture / WATER_INDEX, 0.999)  # no steeper ray can travel in water
     source = pupil if condenser is None else min(condenser / WATER_INDEX, pupil)
-    nodes = NODES * (pupil + source)
-    ratios, dispersions = np.array([_moments(node, pupil, source, parity) for node in nodes]).T
+    nodes, ratios, dispersions = _table(pupil, source, parity)
     places = q / cutoff * 2 * aperture / WATER_INDEX
     return np.array([q**2 * np.interp(places, nodes, ratios), np.interp(places, nodes, dispersions).clip(0.05)])

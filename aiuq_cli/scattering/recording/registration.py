@@ -4,6 +4,7 @@ A long step wraps the phases of the modes. And the errors of many steps add up, 
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,10 +30,18 @@ CHANCE = 2.0  # over the number of spots: N particles share 1 / N of their motio
 LINEAR = 0.5  # the phase, in radians, up to which first order is good to 5 %
 
 
+@lru_cache(maxsize=2)
+def _grid_of_shifts(wavevectors: bytes) -> tuple[Array, Array]:
+    """The shifts that are tried, and the turn that undoes each in each mode. The videos of a batch share them."""
+    q = np.frombuffer(wavevectors, np.float32).reshape(2, -1)
+    shifts = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1].reshape(2, -1).T * (SPACING / np.hypot(*q).max())
+    return shifts, turns(-shifts @ q).view(np.float32).T
+
+
 def _best_of_grid(products: Array, q: Array) -> Array:
     """The peak of each step's cross-correlation, from its cross-spectrum."""
-    shifts = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1].reshape(2, -1).T * (SPACING / np.hypot(*q).max())
-    return shifts[(products @ turns(shifts @ q).T).real.argmax(axis=1)]
+    shifts, undoing = _grid_of_shifts(q.tobytes())
+    return shifts[(products.view(np.float32) @ undoing).argmax(axis=1)]
 
 
 def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
@@ -41,10 +50,12 @@ def _registered(phases: Phases, steps: Array, velocity: Array) -> Array:
     q, root = phases.q[:, : stops[-1]].astype(np.float32), np.sqrt(phases.weights[: stops[-1]]).astype(np.float32)
     before, after = (phases.modes[frames, : stops[-1]] * root for frames in (steps, steps + 1))
     sizes = np.abs(products := after * before.conj())
-    first = slice(stops[0])
+    first, turned = slice(stops[0]), np.arctan2(products.imag.copy(), products.real.copy())
     shifts = velocity + _best_of_grid(products[:, first] * turns(velocity @ q[:, first]), q[:, first])
     for stop in stops:
-        angles, some = np.angle(products[:, :stop] * turns(shifts @ q[:, :stop])), q[:, :stop]
+        some = q[:, :stop]
+        angles = turned[:, :stop] + shifts.astype(np.float32) @ some
+        angles -= np.float32(2 * np.pi) * np.rint(angles / np.float32(2 * np.pi))
         shifts -= (sizes[:, :stop] * angles) @ some.T @ np.linalg.pinv((some * sizes[:, :stop].mean(axis=0)) @ some.T)
     plain, left = (frame_power(after * turns(one @ q) - before) for one in (velocity, shifts))
     usual_q = np.sqrt(np.average((q**2).mean(axis=0), weights=sizes.mean(axis=0) + 1e-30))

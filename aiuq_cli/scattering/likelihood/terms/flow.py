@@ -66,12 +66,14 @@ class VaryingFlow(Term):
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         assert context.times
-        wavevectors = context.wavevectors
+        wavevectors, speeds = context.wavevectors, self.speeds[:, context.rows]
         reach = own["scale"] * context.times * np.sqrt(wavevectors.q2)[:, None]
-        variances = self.variances + self.speeds**2 * wavevectors.dispersion[:, None] / 4  # a ring has many q
-        phase, envelope = self.speeds * reach.value, np.exp(-np.minimum(variances * reach.value**2 / 2, 200))
+        variances = (
+            self.variances[:, context.rows] + speeds**2 * wavevectors.dispersion[:, None] / 4
+        )  # a ring has many q
+        phase, envelope = speeds * reach.value, np.exp(-np.minimum(variances * reach.value**2 / 2, 200))
         cosine = np.cos(phase)
-        slope = -envelope * (self.speeds * np.sin(phase) + variances * reach.value * cosine)
+        slope = -envelope * (speeds * np.sin(phase) + variances * reach.value * cosine)
         return curve * reach.chain((envelope * cosine).mean(axis=0), slope.mean(axis=0))
 
     def reported(self, reading: Reading) -> dict[str, float]:
@@ -108,10 +110,11 @@ class Shear(Term):
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         assert context.times
-        variance = sum((value * hat[:, None] for value, hat in zip(own.values(), self.basis.T, strict=True)), Dual(0.0))
+        alignment, hats = self.alignment[:, context.rows], self.basis[context.rows].T
+        variance = sum((value * hat[:, None] for value, hat in zip(own.values(), hats, strict=True)), Dual(0.0))
         exponent = variance * context.times * context.times * (self.speed**2 / 2 * context.wavevectors.q2[:, None])
-        factors = np.exp(-np.minimum(self.alignment * exponent.value, 200))
-        return curve * exponent.chain(factors.mean(axis=0), -(self.alignment * factors).mean(axis=0))
+        factors = np.exp(-np.minimum(alignment * exponent.value, 200))
+        return curve * exponent.chain(factors.mean(axis=0), -(alignment * factors).mean(axis=0))
 
     def _spread(self, reading: Reading) -> float:
         return float(self.speed * np.sqrt(self.basis.mean(axis=0) @ list(reading.values.values())))

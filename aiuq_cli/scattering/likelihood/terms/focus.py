@@ -49,8 +49,8 @@ class Focus(Term):
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         if not curve.slopes:  # a section would set the shape of the distribution
-            context.axial_dispersion = self.dispersion[:, None]
-        return curve + own["strength"] * self.variance[:, None]
+            context.axial_dispersion = self.dispersion[context.rows, None]
+        return curve + own["strength"] * self.variance[context.rows, None]
 
     def describe(self, reading: Reading) -> str:
         return f"Motion through the focus was allowed for, in {self.optics}."
