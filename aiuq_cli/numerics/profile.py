@@ -1,6 +1,7 @@
 """One end of a profile-likelihood interval for a linear function of the parameters."""
 
 from collections.abc import Callable
+from copy import replace
 from functools import partial
 
 import numpy as np
@@ -14,11 +15,11 @@ MAX_ROUNDS = 14
 
 def _tethered(evaluate: Callable[[Array], Point], row: Array, target: float, stiffness: float, x: Array) -> Point:
     point, gap = evaluate(x), row @ x - target
-    return Point(
-        x,
-        point.value - stiffness * gap**2 / 2,
-        point.gradient - stiffness * gap * row,
-        point.information + stiffness * np.outer(row, row),
+    return replace(
+        point,
+        value=point.value - stiffness * gap**2 / 2,
+        gradient=point.gradient - stiffness * gap * row,
+        information=point.information + stiffness * np.outer(row, row),
     )
 
 

@@ -29,6 +29,10 @@ class Point(Frozen):
     gradient: Array
     information: Array
 
+    def after(self, step: Array) -> Array:
+        """Where a step leads. It may bend, if the likelihood is nearer to a parabola along another path."""
+        return self.x + step
+
 
 class Optimum(Frozen):
     point: Point
@@ -108,12 +112,12 @@ def maximise(
 
     def stepped(origin: Point, step: Array) -> Point | None:
         values.append(point.value)
-        return _attempt(evaluate, np.clip(origin.x + step, lower, upper))
+        return _attempt(evaluate, np.clip(origin.after(step), lower, upper))
 
     while True:
         step, promised, curvature = _planned(point, lower, upper, damping)
         if (promised < tolerance).all():
-            return Optimum(point, np.clip(point.x + step, lower, upper), True, np.max(promised))
+            return Optimum(point, np.clip(point.after(step), lower, upper), True, np.max(promised))
         if len(values) >= max_evaluations:
             return Optimum(point, point.x, False, np.max(point.value - values[3 * len(values) // 4] + promised))
         trial = stepped(point, step)

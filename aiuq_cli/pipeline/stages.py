@@ -51,7 +51,7 @@ VERSIONS = {
     "places": 1,
     "transform": 9,
     "rings": 13,
-    "fit": 12,
+    "fit": 13,
     "intervals": 11,
     "components": 1,
 }

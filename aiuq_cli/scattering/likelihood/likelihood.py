@@ -24,6 +24,7 @@ from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
 from aiuq_cli.support.frozen import Frozen
 
+LINEAR_STEP = (-0.9, 1.5)  # shares of A, between which a step is taken as it was planned
 BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
 MAX_BY_TIME = 200  # past this length, a lone segment's scores are found by the batch, in n² steps and not n³
 
@@ -33,6 +34,16 @@ class RingPoint(Point):
 
     ring_information: Array  # (ring, coordinate, coordinate)
     jacobian: Array  # (ring, coordinate, entry of x)
+    shared: int  # the entries of x before the noise
+    amplitudes: int  # and before the first log A
+
+    def after(self, step: Array) -> Array:
+        """The covariance is linear in A, so A steps as such, except as far as it makes up for a change of the MSD."""
+        own, x = slice(self.amplitudes, None), self.x + step
+        following = self.information[own, : self.shared] @ step[: self.shared]
+        rest = step[own] + following / (self.information.diagonal()[own] + 1e-300)
+        x[own] += np.log1p(linear := rest.clip(*LINEAR_STEP)) - linear
+        return x
 
 
 class Likelihood(Frozen):
@@ -176,7 +187,9 @@ class Likelihood(Frozen):
         total, flat = self._total(information, jacobian), jacobian.reshape(-1, len(x))
         prior, offset = self.prior_precision, x - np.where(self.layout.prior_precision > 0, self.layout.start, 0)
         value, slope = values.sum() - offset @ prior @ offset / 2, gradient.ravel() @ flat - prior @ offset
-        return RingPoint(x, value, slope, total + prior, information, jacobian)
+        return RingPoint(
+            x, value, slope, total + prior, information, jacobian, self.layout.shared.stop, self.layout.amplitude.start
+        )
 
     def _total(self, information: Array, jacobian: Array) -> Array:
         """Σ JᵀIJ over the rings. Each log A in x belongs to one ring, where it is the last coordinate."""
