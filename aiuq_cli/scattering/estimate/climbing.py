@@ -8,6 +8,7 @@ from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Optimum, maximise, promise
+from aiuq_cli.scattering.estimate.start import start_of
 from aiuq_cli.scattering.likelihood.layout import Layout
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -17,6 +18,7 @@ from aiuq_cli.scattering.likelihood.shape import MsdShape
 from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
+from aiuq_cli.scattering.recording.signal import Span
 
 ROUGH = 50.0  # a tolerance in log-likelihood that is enough to fix the slope of A(q)
 ROUGH_CHANGE = 0.03  # so is a last step that changes the variances by this share
@@ -38,6 +40,16 @@ def amplitude_slopes(likelihood: Likelihood, x: Array, information: Array) -> tu
     design = np.stack(terms, axis=-1) * np.sqrt(weights)[..., None]
     slopes = (np.linalg.pinv(design) * np.sqrt(weights)[:, None]) @ x[own]
     return slopes[:, 1], slopes[:, 2] if likelihood.model.axes else 0.0
+
+
+def first_climb(problem: Problem, span: Span, discount: float | None) -> Maximum | None:
+    """From starting values alone. Their A(q) foretells how the rings mix, which leaves less to climb again."""
+    setup, start = start_of(problem, span)
+    likelihood = setup.likelihood(problem)
+    slopes = amplitude_slopes(likelihood, x := likelihood.layout.vector(start), np.eye(len(x)))
+    return climb(
+        problem, replace(setup, wavevectors=Wavevectors.mixed(likelihood.rings.geometry, *slopes)), start, discount
+    )
 
 
 def _gain_of(change: float, likelihood: Likelihood) -> float:

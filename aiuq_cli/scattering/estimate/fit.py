@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import maximise
-from aiuq_cli.scattering.estimate.climbing import climb
+from aiuq_cli.scattering.estimate.climbing import climb, first_climb
 from aiuq_cli.scattering.estimate.exposure import cautious_estimate
 from aiuq_cli.scattering.estimate.refinements import with_chosen_smoothness, with_major_axis_first
 from aiuq_cli.scattering.estimate.selection import (
@@ -92,7 +92,7 @@ def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
     stops = dict.fromkeys((rings, (rings + core) // 2, core))
     discount = None
     for span in [(0, stop) for stop in stops] if automatic else [signal.named_span(q_range)]:
-        if not (plain := climb(problem, *start_of(problem, span), discount)):
+        if not (plain := first_climb(problem, span, discount)):
             continue
         (best, decisions), discount = select_terms(plain), plain.sandwich.discount
         best = with_chosen_smoothness(with_major_axis_first(best))
