@@ -12,10 +12,10 @@ def recorded(**scene):
     return aiuq.simulate("bm", {"sigma2": 2}, **LAB | scene).video
 
 
-def mixed(sigma2, spot_size):
+def mixed(sigma2, spot_size, seed=0):
     """Large slow spots among small fast ones make the rate depend on q. Equal sizes would only change the shape."""
     return aiuq.simulate(
-        "bm", {"sigma2": sigma2}, spot_size=spot_size, seed=sigma2, **LAB | {"size": 160, "particles": 80}
+        "bm", {"sigma2": sigma2}, spot_size=spot_size, seed=sigma2 + seed, **LAB | {"size": 160, "particles": 80}
     ).video
 
 
@@ -64,6 +64,11 @@ def test_a_fault_is_named_and_corrected(brownian, code):
 @pytest.mark.parametrize("code", REPORTED)
 def test_a_fault_is_named(brownian, code):
     assert code in aiuq.fit(REPORTED[code](brownian)).warnings
+
+
+@pytest.mark.parametrize("seed", [4, 8, 16])
+def test_mixed_sizes_are_named_even_if_the_outer_rings_are_left_out(seed):
+    assert "q_dependence" in aiuq.fit(mixed(3, 1.5, seed) + mixed(1, 3, seed)).warnings
 
 
 def test_a_tight_trap_is_not_taken_for_blinking():

@@ -152,6 +152,12 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or compression, and try --q-range or another model.",
         )
+    elif fit.outer_rings_differ and not bent and checks.across_lags(sandwich).score <= SURPRISE:
+        yield Notice(
+            "q_dependence",
+            "Fine detail moves otherwise than coarse detail does, so only the coarse was fitted; suspect particles of"
+            " mixed sizes, of which this then shows the larger, and try --q-range or another model.",
+        )
     if even and not by_codec:
         yield Notice(
             "not_gaussian",

@@ -30,6 +30,7 @@ from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.errors import FitError
 from aiuq_cli.support.frozen import Frozen
 
+FEWER_RINGS = "so fewer were used."
 RIVAL_TOLERANCE = 0.01  # of the discounted log-likelihood, which is plenty for a ranking
 TOLERATED = 0.02  # a disagreement that moves the MSD by less does not matter
 
@@ -50,6 +51,11 @@ class Fit(Frozen):
     def model_is_wrong(self) -> bool:
         """Whether the terms had to be chosen with the MSD free to bend."""
         return any(one.outcome == WRONG_MODEL for one in self.decisions)
+
+    @property
+    def outer_rings_differ(self) -> bool:
+        """Whether they were left out for wanting another MSD."""
+        return any(one.outcome.endswith(FEWER_RINGS) for one in self.decisions)
 
     def maximum(self, problem: Problem) -> Maximum:
         return Maximum(problem, self.setup, self.sandwich)
@@ -102,9 +108,7 @@ def fit_rings(problem: Problem, q_range: QRange = "auto") -> Fit:
             question = (
                 f"Do rings {core + 1} to {span[1]} want another MSD than the {core} that hold most of the signal?"
             )
-            outcome = (
-                f"The outer rings differ by {check.size:.0%}, so fewer were used." if differs else "They were used."
-            )
+            outcome = f"The outer rings differ by {check.size:.0%}, {FEWER_RINGS}" if differs else "They were used."
             spans = [Decision(question, check.score, AGREEMENT, outcome, differs)]
             if differs:
                 continue
