@@ -64,6 +64,11 @@ def bounded_step(point: Point, lower: Array, upper: Array, damping: Array | floa
     return step
 
 
+def _end_of(point: Point, step: Array, lower: Array, upper: Array) -> Array:
+    """What a step holds at a wall stays there, however the step bends."""
+    return np.where(step >= upper - point.x, upper, np.clip(point.after(step), lower, upper))
+
+
 def _attempt(evaluate: Callable[[Array], Point], x: Array) -> Point | None:
     try:
         return evaluate(x)
@@ -112,12 +117,12 @@ def maximise(
 
     def stepped(origin: Point, step: Array) -> Point | None:
         values.append(point.value)
-        return _attempt(evaluate, np.clip(origin.after(step), lower, upper))
+        return _attempt(evaluate, _end_of(origin, step, lower, upper))
 
     while True:
         step, promised, curvature = _planned(point, lower, upper, damping)
         if (promised < tolerance).all():
-            return Optimum(point, np.clip(point.after(step), lower, upper), True, np.max(promised))
+            return Optimum(point, _end_of(point, step, lower, upper), True, np.max(promised))
         if len(values) >= max_evaluations:
             return Optimum(point, point.x, False, np.max(point.value - values[3 * len(values) // 4] + promised))
         trial = stepped(point, step)

@@ -144,9 +144,8 @@ def _slopes(x: Array, z: Array, kx: Array, lengths: Array, directions: Array, in
     halves = np.fft.rfft(back(filters[:2].conj() * _spectra(by_x, size)))
     by_z, solved = np.multiply(halves, filters[:2], out=halves)
     solved -= by_z
-    return traces.T, changes[0].transpose(1, 0, 2) @ np.fft.irfft(solved, size)[..., :n].transpose(1, 2, 0) * (
-        2 / x0**2
-    )[..., None]
+    falls = changes[0].transpose(1, 0, 2) @ np.fft.irfft(solved, size)[..., :n].transpose(1, 2, 0)
+    return traces.T, falls * (2 / x0**2)[..., None]
 
 
 def toeplitz_likelihood(

@@ -46,10 +46,9 @@ def first_climb(problem: Problem, span: Span, discount: float | None) -> Maximum
     """From starting values alone. Their A(q) foretells how the rings mix, which leaves less to climb again."""
     setup, start = start_of(problem, span)
     likelihood = setup.likelihood(problem)
-    slopes = amplitude_slopes(likelihood, x := likelihood.layout.vector(start), np.eye(len(x)))
-    return climb(
-        problem, replace(setup, wavevectors=Wavevectors.mixed(likelihood.rings.geometry, *slopes)), start, discount
-    )
+    x = likelihood.layout.vector(start)
+    mixed = Wavevectors.mixed(likelihood.rings.geometry, *amplitude_slopes(likelihood, x, np.eye(len(x))))
+    return climb(problem, replace(setup, wavevectors=mixed), start, discount)
 
 
 def _gain_of(change: float, likelihood: Likelihood) -> float:

@@ -155,8 +155,8 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
     elif fit.outer_rings_differ and not bent and checks.across_lags(sandwich).score <= SURPRISE:
         yield Notice(
             "q_dependence",
-            "Fine detail moves otherwise than coarse detail does, so only the coarse was fitted; suspect particles of"
-            " mixed sizes, of which this then shows the larger, and try --q-range or another model.",
+            "Fine detail gives another MSD than coarse detail, so only the coarse was fitted; suspect mixed sizes, in"
+            " which case this shows the larger particles, and try --q-range or another model.",
         )
     if even and not by_codec:
         yield Notice(

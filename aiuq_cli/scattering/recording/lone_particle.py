@@ -76,7 +76,7 @@ def _roundness(pattern: Array, grid: Grid) -> tuple[float, float]:
 
     round_power = np.sum([image_power(pattern, slice(a, b)) / (b - a) for a, b in pairwise(grid.starts)], axis=0)
     pixel, total = 2 * np.pi / (steps * shape), power_of(pattern).sum() + 1e-30
-    centred = pattern * turns((np.unravel_index(round_power.argmax(), shape) * pixel) @ [grid.qy, grid.qx])
+    centred = pattern * turns((pixel * np.unravel_index(round_power.argmax(), shape)) @ [grid.qy, grid.qx])
     own = grid.per_mode(grid.ring_mean(centred.real))
     distance = np.hypot(*np.ix_(*(np.fft.fftfreq(size) * size * unit for size, unit in zip(shape, pixel, strict=True))))
     radius = np.quantile(distance, 0.5, weights=image_power(own) + 1e-30, method="inverted_cdf")

@@ -10,7 +10,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.cosines import cosine_transform
-from aiuq_cli.scattering.modes.power import mean_over, power_of, turns
+from aiuq_cli.scattering.modes.power import mean_over, power_of, reciprocal, turns
 
 GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 REWEIGHTINGS = 8
@@ -25,8 +25,12 @@ class StaticImage(NamedTuple):
 
     def drawn(self) -> Array:
         """Values that err as their covariance says, in phases that are evenly spread with no random generator."""
-        phases = np.arange(self.values.size).reshape(-1, 3) ** 2 * GOLDEN_ANGLE % (2 * np.pi)
-        return self.values + np.matvec(np.linalg.cholesky(self.covariance), turns(phases))
+        phases = turns(np.arange(self.values.size).reshape(3, -1, 1) ** 2 * GOLDEN_ANGLE % (2 * np.pi))
+        values, rest = self.values, self.covariance
+        for place, phase in enumerate(phases):  # Cholesky's steps, where rounding may leave a variance below zero
+            column = rest[..., place] * np.sqrt(reciprocal(rest[:, place, place, None].real))
+            values, rest = values + column * phase, rest - column[:, :, None] * column[:, None].conj()
+        return values
 
 
 @lru_cache(maxsize=4)
