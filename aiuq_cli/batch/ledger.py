@@ -164,11 +164,15 @@ def _with_paths(row: Row, moved: Callable[[str], str]) -> Row:
 
 
 def following(rows: Iterable[Row], old: str, new: Path) -> Iterator[Row]:
-    """After the batch's folder has moved or was copied, a file that came with it is taken from its new place."""
+    """After the batch's folder has moved or was copied, a file that came with it is taken from its new place.
+
+    So is one that was deleted since, if its folder came.
+    """
 
     def moved(path: str) -> str:
         beside = os.path.normpath(new / relative_path(path, old))
-        return beside if os.path.lexists(beside) else path
+        came = os.path.lexists(beside) or (not Path(path).parent.exists() and Path(beside).parent.is_dir())
+        return beside if came else path
 
     return (row if old == str(new) else _with_paths(row, moved) for row in rows)
 

@@ -41,6 +41,7 @@ class Optimum(Frozen):
     recent_gain: float  # yet to come, and if it did not converge, also that of the last quarter of the evaluations
 
 
+@np.errstate(over="ignore")  # a move that is next to nothing has infinite room
 def bounded_step(point: Point, lower: Array, upper: Array, damping: Array | float) -> Array:
     """The scoring step, with each parameter that would leave its box held at the wall."""
     identity = np.eye(size := point.x.shape[-1])

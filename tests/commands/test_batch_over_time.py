@@ -118,6 +118,15 @@ def test_data_and_results_move_together_with_no_new_fit(tmp_path, monkeypatch, m
     assert summary()[0]["result"] == "a.aiuq/bm_mask-m"
 
 
+def test_a_video_that_is_deleted_after_a_move_keeps_one_row(tmp_path, monkeypatch):
+    put("sheet.csv", "video\nd/a.tif\n")
+    batch("--sheet", "sheet.csv")
+    monkeypatch.chdir(shutil.move(tmp_path / "lab", tmp_path / "elsewhere"))
+    Path("d/a.tif").unlink()
+    batch("--sheet", "sheet.csv", status=None)
+    assert statuses() == [("a.tif", "bm", "missing")]
+
+
 def test_data_that_move_alone_keep_their_folder_of_results():
     batch("d")
     shutil.move("d", "archive")
