@@ -13,7 +13,7 @@ from aiuq_cli.scattering.likelihood.uneven import UnevenSegments
 from aiuq_cli.scattering.modes.geometry import Geometry
 from aiuq_cli.support.frozen import Frozen
 
-PART_VALUES = 30_000  # rings × lags, so that a part's curves stay in the processor's cache
+PART_VALUES = 700  # rings × lags for each step of a recursion; with fewer, a part's calls cost more than it saves
 
 
 class StageResidue(Frozen):
@@ -77,9 +77,10 @@ class Rings(Frozen):
 
     @cached_property
     def parts(self) -> list[Part]:
-        """Runs of rings that are evaluated apart. They ignore the threads, so that a result does too."""
-        steps = max([SEGMENT, *(part.length for part in self.segments)])  # calls, which a part of few rings waits for
-        if (count := min(round(len(self) * self.longest_lag / PART_VALUES), 2 * len(self) // steps)) < 2:
+        """Runs of rings whose curves stay in the processor's cache. They ignore the threads, so a result does too."""
+        steps = max([SEGMENT, *(part.length for part in self.segments)])
+        lags = self.longest_lag if self.uneven_lags is None else len(self.uneven_lags)
+        if (count := min(round(len(self) * lags / (PART_VALUES * steps)), len(self))) < 2:
             return [Part(slice(None), self)]
         ends = pairwise(len(self) * part // count for part in range(count + 1))
         return [Part(rows := slice(*pair), self[rows]) for pair in ends]
