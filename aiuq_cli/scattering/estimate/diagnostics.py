@@ -129,6 +129,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The MSD changes by about {check.size:.0%} from one part of the video to another, so this is an average;"
             " follow it with aiuq series, or choose a steady part with --frames.",
         )
+    shape = checks.across_lags(sandwich)
     bent = fit.model_is_wrong  # which makes the rings disagree too
     even = best.even_steps.score > SURPRISE and best.even_steps.size > MIN_MISFIT
     by_codec = even and best.setup.term(CodecLag)  # which speeds the decay at high q just as straight runs do
@@ -152,7 +153,7 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             f"The rate is not proportional to q squared (bands of q differ by {check.size:.1%}), so the intervals are"
             " widened; suspect crowding, mixed sizes or compression, and try --q-range or another model.",
         )
-    elif fit.outer_rings_differ and not bent and checks.across_lags(sandwich).score <= SURPRISE:
+    elif fit.outer_rings_differ and not bent and shape.score <= SURPRISE:
         yield Notice(
             "q_dependence",
             "Fine detail gives another MSD than coarse detail, so only the coarse was fitted; suspect mixed sizes, in"
@@ -164,11 +165,10 @@ def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
             "The steps are more alike in length than random ones, so the MSD is too low by about"
             f" {best.even_steps.size:.0%} and the intervals are widened; for straight runs, fit --model swimmers.",
         )
-    check = checks.across_lags(sandwich)
-    if model.roughness is None and (check.score > SURPRISE or bent) and check.size > MIN_MISFIT:
+    if model.roughness is None and (shape.score > SURPRISE or bent) and shape.size > MIN_MISFIT:
         yield Notice(
             "misfit",
-            f"The model misses the shape of the MSD by about {check.size:.0%}, so the intervals are widened; try aiuq"
+            f"The model misses the shape of the MSD by about {shape.size:.0%}, so the intervals are widened; try aiuq"
             " compare or --model free.",
         )
     elif (share := _coloured_share(best)) > MIN_COLOURED:

@@ -157,14 +157,15 @@ class Likelihood(Frozen):
 
     def _by_parts(self, x: Array, *jobs: Callable[[Rings, list[Array], int], Any]) -> Iterator[Sequence[Any]]:
         """For each job, what it gives on each part of the rings."""
-        together = min(self.threads, len(self.rings.parts))
+        parts = self.rings.parts or [Part(slice(None), self.rings)]
+        together = min(self.threads, len(parts))
 
         @np.errstate(all="ignore")  # a formula that overflows ends as LinAlgError, and the step is refused
         def work(part: Part) -> list[Any]:
             levels = self._levels(self._curves(x, part))
             return [job(part.rings, levels, self.threads // together) for job in jobs]
 
-        return zip(*threaded_map(work, self.rings.parts, together), strict=True)
+        return zip(*threaded_map(work, parts, together), strict=True)
 
     def _evaluated(self, rings: Rings, levels: list[Array], threads: int) -> Evaluation:
         value, gradient = np.zeros(len(rings)), np.zeros((len(rings), len(self.coordinates)))

@@ -77,11 +77,14 @@ class Rings(Frozen):
 
     @cached_property
     def parts(self) -> list[Part]:
-        """Runs of rings whose curves stay in the processor's cache. They ignore the threads, so a result does too."""
+        """Runs of rings whose curves stay in the processor's cache. They ignore the threads, so a result does too.
+
+        Too few rings have none, since to list themselves would keep them in memory until the collector runs.
+        """
         steps = max([SEGMENT, *(part.length for part in self.segments)])
         lags = self.longest_lag if self.uneven_lags is None else len(self.uneven_lags)
         if (count := min(round(len(self) * lags / (PART_VALUES * steps)), len(self))) < 2:
-            return [Part(slice(None), self)]
+            return []
         ends = pairwise(len(self) * part // count for part in range(count + 1))
         return [Part(rows := slice(*pair), self[rows]) for pair in ends]
 
