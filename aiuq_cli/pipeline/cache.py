@@ -20,7 +20,7 @@ from aiuq_cli.support.frozen import Frozen
 SEAL_BYTES = 16
 OVERSHOOT = 0.01  # of the limit, which each process may add between two prunings
 _written: dict[Path, float] = {}  # bytes, by this process since it pruned that folder
-_ENTRY = r"([a-z]+)-[0-9a-f]{32}\.(?:h5|json)"  # nothing else in the folder is ever touched
+_ENTRY = r"([a-z]+)-[0-9a-f]{32}\.(?:h5|json|msgpack)"  # nothing else in the folder is ever touched
 
 
 class CacheEntry(Frozen):
@@ -56,7 +56,9 @@ class Cache(Frozen):
         return cls(Path(folder) if str(folder)[0] != "~" else None, settings.cache_size)  # ~ stays if there is no home
 
     def _path(self, name: str, kind: type) -> Path | None:
-        return self.folder and self.folder / f"{name}.{'json' if kind is dict else 'h5'}"
+        """A bulky value is one that counts its `nbytes`."""
+        suffix = "json" if kind is dict else "h5" if hasattr(kind, "nbytes") else "msgpack"
+        return self.folder and self.folder / f"{name}.{suffix}"
 
     def read(self, name: str, kind: type) -> Any:
         """None if the entry is missing or damaged."""
@@ -69,28 +71,27 @@ class Cache(Frozen):
                 file.seek(0)
                 if kind is dict:
                     return json.loads(file.read()[:-SEAL_BYTES])
-                from aiuq_cli.pipeline.packing import read_packed
+                from aiuq_cli.pipeline.packing import from_msgpack, read_hdf5
 
-                return read_packed(file, kind)
+                return read_hdf5(file, kind) if path.suffix == ".h5" else from_msgpack(file.read()[:-SEAL_BYTES], kind)
         return None
 
     def would_keep(self, size: float) -> bool:
         """Not an entry of so many bytes that it would flush all the others."""
         return self.folder is not None and size <= self.limit_bytes / 2
 
-    def write(self, name: str, value: Any, size: float = 0) -> None:
-        """`size` is a rough count of bytes."""
-        if not ((path := self._path(name, type(value))) and self.would_keep(size)):
+    def write(self, name: str, value: Any) -> None:
+        if not ((path := self._path(name, type(value))) and self.would_keep(getattr(value, "nbytes", 0))):
             return
+        from aiuq_cli.pipeline.packing import to_msgpack, write_hdf5
+
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path, durable=False) as partial:
-                if isinstance(value, dict):
-                    partial.write_text(json.dumps(value))
+                if path.suffix == ".h5":
+                    write_hdf5(partial, value)
                 else:
-                    from aiuq_cli.pipeline.packing import write_packed
-
-                    write_packed(partial, value)
+                    partial.write_bytes(json.dumps(value).encode() if isinstance(value, dict) else to_msgpack(value))
                 with partial.open("r+b") as file:
                     file.write(digest_of_stream(file, length := partial.stat().st_size))
             _written[path.parent] = _written.get(path.parent, math.inf) + length

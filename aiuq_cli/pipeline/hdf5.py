@@ -8,8 +8,6 @@ import h5py
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.pipeline.record import FORMAT_VERSION
 
-KIND = "__class__"  # the attribute that names a group's class, which may be a subclass of the one that is expected
-
 
 def arrays_hdf5(arrays: Mapping[str, tuple[Array, str]]) -> bytes:
     """A file with a dataset for each array and its unit."""

@@ -148,7 +148,7 @@ class Pipeline:
 
     def store(self, entry: str, value: Any) -> None:
         """Into the cache, on a thread that the next stage leaves idle. A dict is written now, before it can change."""
-        write = partial(self.cache.write, entry, value, getattr(value, "nbytes", 0))
+        write = partial(self.cache.write, entry, value)
         if self._writer and not isinstance(value, dict):
             self._writes[entry] = self._writer.submit(write)
         else:

@@ -148,16 +148,21 @@ class Tree(Frozen):
     numbers: tuple[float, ...]
 
 
-def test_an_entry_reads_back_as_it_was_written_and_one_of_another_layout_is_a_miss(tmp_path):
+class BulkyTree(Tree):
+    nbytes = 0
+
+
+@pytest.mark.parametrize("kind", [Tree, BulkyTree])
+def test_an_entry_reads_back_as_it_was_written_and_one_of_another_layout_is_a_miss(tmp_path, kind):
     arrays = [np.array([True]), np.arange(6.0).reshape(2, 3).T, np.zeros((0, 3), "f4"), np.full((300, 300), 1j, "c8")]
     leaves = tuple(NamedLeaf(array, "é") for array in arrays)
     cache = Cache(tmp_path, 1e9)
-    cache.write("new", Tree(leaves, Leaf(arrays[1]), Signals.SIGINT, (np.float32(0.5), np.inf, 2j, None)))
-    tree = cache.read("new", Tree)
+    cache.write("new", kind(leaves, Leaf(arrays[1]), Signals.SIGINT, (np.float32(0.5), np.inf, 2j, None)))
+    tree = cache.read("new", kind)
     for leaf, array in zip((*tree.leaves, tree.spare), (*arrays, arrays[1]), strict=True):
         np.testing.assert_array_equal(leaf.values, array, strict=True)
     assert (tree.leaves[0].name, tree.signal.name, tree.numbers) == ("é", "SIGINT", (0.5, np.inf, 2j, None))
     with h5py.File(old := tmp_path / "old.h5", "w") as file:
         file["value/values"] = arrays[1]
     old.write_bytes(old.read_bytes() + xxhash.xxh3_128_digest(old.read_bytes()))
-    assert cache.read("old", Leaf) is None
+    assert cache.read("old", kind) is None
