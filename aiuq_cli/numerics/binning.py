@@ -1,10 +1,15 @@
-"""Sums over squares of pixels."""
+"""Squares of pixels."""
 
 from functools import reduce
 
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+
+
+def middle_of(shape: tuple[int, ...], most: int) -> tuple[slice, ...]:
+    """Of an image: no more than so many pixels along each axis."""
+    return tuple(slice(max(side - most, 0) // 2, (side + most) // 2) for side in shape)
 
 
 def binned(image: Array, size: int) -> Array:

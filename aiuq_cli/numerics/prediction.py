@@ -17,38 +17,46 @@ SHORT_MEMORY = 64  # lags
 FORGOTTEN = 1e-10  # what may be left of Σx − e₀
 
 
-def _solution(predictor: Array, variances: Array, counted: Array | bool = True) -> tuple[Array, Array]:
-    """From the last predictor and every order's error variance, shaped (lag, block)."""
-    if not (np.isfinite(variances).all() and (variances > 0).all()):
+def _variances(autocovariance: Array, reflections: Array) -> Array:
+    """The error variance at every order, shaped (lag, block) as the reflections are."""
+    variances = autocovariance[:, 0] * (1 - reflections**2).cumprod(axis=0)
+    if not 0 < variances.min() <= variances.max() < np.inf:
         raise LinAlgError("the autocovariance is not positive definite")
-    return np.ascontiguousarray((predictor / variances[-1]).T), np.log(variances).sum(axis=0, where=counted)
+    return variances
+
+
+def _solution(predictor: Array, variances: Array, counted: Array | float = 1.0) -> tuple[Array, Array]:
+    """From the last predictor, shaped (lag, block)."""
+    return np.ascontiguousarray((predictor / variances[-1]).T), (np.log(variances) * counted).sum(axis=0)
 
 
 @np.errstate(all="ignore")
 def levinson(autocovariance: Array, whitener: Array | None = None, lengths: Array | None = None) -> tuple[Array, Array]:
     """A zeroed `whitener` shaped (block, n, n) receives W, the inverse Cholesky factor of Σ.
 
-    Blocks with `lengths` below n stop there, and their x ends in zeros.
+    Blocks with `lengths` below n stop there, and their x ends in zeros. The error variance, the predictor and the next
+    order's error lie end to end, so that one reflection updates them all: it leaves a zero in the error's place.
     """
     blocks, n = autocovariance.shape
-    c = np.ascontiguousarray(autocovariance.T)  # time first, so that each step runs over contiguous rows
+    backwards = np.ascontiguousarray((autocovariance / autocovariance[:, :1]).T[::-1])  # each step runs over whole rows
     lengths = np.full(blocks, n) if lengths is None else lengths
-    shortest, running = int(lengths.min()), np.arange(n)[:, None] < lengths
-    predictor, variances = np.zeros((n, blocks)), np.empty((n, blocks))
-    predictor[0], variances[0] = 1, c[0]
-    for k in range(n):
-        if k:
-            error = np.einsum("tb,tb->b", predictor[:k], c[k:0:-1])
-            if k >= shortest:
-                error *= running[k]
-            reflection = error / variances[k - 1]
-            predictor[1 : k + 1] -= reflection * predictor[k - 1 :: -1]
-            np.subtract(variances[k - 1], reflection * error, out=variances[k])
+    shortest, running = int(lengths.min()), 1.0 * (np.arange(n)[:, None] < lengths)
+    state, reflections, ones = np.zeros((n + 2, blocks)), np.zeros((n, blocks)), np.ones(n)
+    state[:2] = 1
+    variance = state[0]
+    for k in range(1, n):
+        live = state[: k + 3]
+        error = np.dot(ones[:k], live[1:-2] * backwards[-1 - k : -1], out=live[-1])
+        if k >= shortest:
+            error *= running[k]
+        live -= np.divide(error, variance, out=reflections[k]) * live[::-1]
         if whitener is not None:
-            whitener[:, k, : k + 1] = predictor[k::-1].T
+            whitener[:, k, :k] = live[-2:1:-1].T
+    variances = _variances(autocovariance, reflections)
     if whitener is not None:
+        whitener[:, range(n), range(n)] = 1
         whitener /= np.sqrt(variances.T)[..., None]
-    return _solution(predictor, variances, running)
+    return _solution(state[1:-1] * running, variances, running)
 
 
 def _direct_steps(generators: Array, reflections: Array) -> Array:
@@ -82,7 +90,7 @@ def generalised_schur(autocovariance: Array) -> tuple[Array, Array]:
     reflections = np.zeros(autocovariance.shape[::-1])
     predictor, shifted = _schur_steps(np.stack([autocovariance[:, 1:], autocovariance[:, :-1]]), reflections[1:])[0]
     predictor[:, 1:] += shifted[:, :-1]
-    return _solution(predictor.T, autocovariance[:, 0] * np.cumprod(1 - reflections**2, axis=0))
+    return _solution(predictor.T, _variances(autocovariance, reflections))
 
 
 def _with_short_memory(autocovariance: Array, order: int) -> tuple[Array, Array, Array]:

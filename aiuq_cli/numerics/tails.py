@@ -53,6 +53,11 @@ def share_of_margin(level: float, ranges: Array) -> Array:
 
     The truth cannot lie at both ends of the range, so a long one needs only a one-sided margin (Imbens and Manski).
     """
+    return np.interp(ranges, *_margin_table(level))
+
+
+@cache
+def _margin_table(level: float) -> tuple[Array, Array]:
     tails = (1 - level) * (1 - np.geomspace(0.5, 1e-4, 24))
     near, far = np.vectorize(NormalDist().inv_cdf)([1 - tails, level + tails])
-    return np.interp(ranges, far - near, near.clip(0) / near[0])
+    return far - near, near.clip(0) / near[0]

@@ -102,10 +102,12 @@ def _halves(folded: Folded, x: Array, z: Array) -> Array:
     return halves
 
 
-def _mirrored(vectors: Array, lengths: Array) -> Array:
-    """(0, vₙ₋₁, …, v₁) of each block, where n is its length."""
-    places = lengths[:, None] - (lags := np.arange(vectors.shape[1]))
-    return vectors[np.arange(len(lengths))[:, None], places % len(lags)] * ((lags > 0) & (places > 0))
+def _mirror(lengths: Array, n: int) -> Callable[[Array], Array]:
+    """What takes each block's vector v to (0, vₘ₋₁, …, v₁), where m is its length."""
+    places = lengths[:, None] - (lags := np.arange(n))
+    inside = 1.0 * ((lags > 0) & (places > 0))
+    places += n * np.arange(len(lengths))[:, None]
+    return lambda vectors: vectors.take(places, mode="clip") * inside
 
 
 def _spectra(vectors: Array, size: int) -> Array:
@@ -157,9 +159,9 @@ def toeplitz_likelihood(
     """
     _, blocks, n = curves.shape
     lengths = np.full(blocks, n) if lengths is None else lengths
-    x, logdet = first_column(curves[0], lengths)
-    kx, second = _halves(folded, x, z := _mirrored(x, lengths))
-    kx -= _mirrored(second, lengths)
+    (x, logdet), mirrored = first_column(curves[0], lengths), _mirror(lengths, n)
+    kx, second = _halves(folded, x, z := mirrored(x))
+    kx -= mirrored(second)
 
     @np.errstate(all="ignore")
     def slopes(some: slice) -> tuple[Array, Array]:

@@ -105,8 +105,8 @@ def plain(value: Any) -> Any:
         return _stored(value)
     if isinstance(value, Part):
         return value.record
-    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f":
-        return list(map(_stored, value.tolist()))
+    if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind == "f":
+        return list(map(_stored, value.tolist()) if value.ndim == 1 else map(plain, value))
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, dict):

@@ -9,4 +9,4 @@ class OnFirstUse(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(importlib.import_module(self.__name__), name)
+        return vars(self).setdefault(name, getattr(importlib.import_module(self.__name__), name))

@@ -1,8 +1,11 @@
 """Channels that take turns page by page, in a file that does not say so."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.binning import middle_of
 from aiuq_cli.support.errors import UsageError
 from aiuq_cli.video.video import Video
 
@@ -13,22 +16,23 @@ MIN_LIKENESS = 0.2  # a correlation; that of unrelated frames is about 1 / sqrt(
 MAX_NEIGHBOUR_SHARE = 1 / 3  # of that likeness; flicker and vibration leave neighbours more alike
 
 
-def _texture(frame: Array) -> Array:
-    """The middle of a frame as a unit vector, summed over 2 × 2 pixels and differenced to drop uneven light."""
-    top, left = (max(0, size - PATCH_SIDE) // 2 for size in frame.shape)
-    patch = np.nan_to_num(frame[top : top + PATCH_SIDE, left : left + PATCH_SIDE].astype(float), posinf=0, neginf=0)
-    summed = patch[:-1:2, :-1:2] + patch[1::2, :-1:2] + patch[:-1:2, 1::2] + patch[1::2, 1::2]
-    slopes = (summed[3:] - summed[:-3]).ravel()
-    slopes /= np.abs(slopes).max() or 1  # or the norm could overflow
-    return slopes / (np.linalg.norm(slopes) or 1)
+def _textures(frames: Iterable[Array]) -> Array:
+    """The middle of each frame as a unit vector, summed over 2 × 2 pixels and differenced to drop uneven light."""
+    patches = np.array([frame[middle_of(frame.shape, PATCH_SIDE)].astype(float) for frame in frames])
+    patches[~np.isfinite(patches)] = 0
+    rows = patches[:, :-1:2] + patches[:, 1::2]
+    summed = rows[..., :-1:2] + rows[..., 1::2]
+    slopes = (summed[:, 3:] - summed[:, :-3]).reshape(len(summed), -1)
+    slopes /= np.abs(slopes).max(axis=1, keepdims=True) + 1e-300  # or the norm could overflow
+    return slopes / (np.sqrt(np.vecdot(slopes, slopes, keepdims=True)) + 1e-300)
 
 
 def require_one_channel(video: Video, rows: range) -> None:
     """Motion only lowers the likeness of frames as their lag grows, so likeness that returns shows channels."""
     if video.settings.axes or dict(video.stack.axes).get("C", 1) > 1:
         return
-    textures = np.array([_texture(frame) for frame in video.read(rows[:FRAMES])])
-    likeness = [np.diagonal(textures @ textures.T, lag).mean() for lag in range(MAX_CHANNELS + 1)]
+    products = (textures := _textures(video.read(rows[:FRAMES]))) @ textures.T
+    likeness = [products.diagonal(lag).mean() for lag in range(MAX_CHANNELS + 1)]
     for period in range(2, MAX_CHANNELS + 1):
         nearer = max(0.0, *likeness[1:period])
         if likeness[period] - nearer > MIN_LIKENESS and nearer < MAX_NEIGHBOUR_SHARE * likeness[period]:

@@ -24,8 +24,8 @@ ROUGH = 50.0  # a tolerance in log-likelihood that is enough to fix the slope of
 ROUGH_CHANGE = 0.03  # so is a last step that changes the variances by this share
 TOLERANCE = 0.1  # the last step is then taken unchecked, which leaves a tenth of that or less
 DISCOUNTED_TOLERANCE = 3e-3  # the same once the discount is known
-HOPEFUL = 2.0  # and until then; the sandwich shows if that was not enough
-HOPEFUL_CHANGE = 0.0015  # the same as a share of the variances, since steps are surer in a large video
+HOPEFUL = 50.0  # and until then; the sandwich shows if that was not enough
+HOPEFUL_CHANGE = 0.007  # the same as a share of the variances, since steps are surer in a large video
 QUICK_EVALUATIONS = 10  # a climb that needs more is worth the cost of finding the discount
 
 

@@ -43,7 +43,7 @@ def across_rings(sandwich: Sandwich, step: Array) -> Check:
 def jackknife_over_bands(sandwich: Sandwich, free: Array) -> Array:
     """The covariance of x, from how far its `free` entries move in one step when a band of rings is left out."""
     point, scores = sandwich.point, sandwich.scores.sum(axis=0)
-    bands, jacobian = _bands(sandwich.own_amplitude(sandwich.size_step)[1]), point.jacobian[..., free]
+    bands, jacobian = _bands(sandwich.by_size[1]), point.jacobian[..., free]
     moves = np.zeros((bands.shape[1], len(free)))
     for move, band in zip(moves, bands.T > 0, strict=True):
         own = np.tensordot(jacobian[band], point.ring_information[band] @ jacobian[band], ([0, 1], [0, 1]))
@@ -56,7 +56,7 @@ def jackknife_over_bands(sandwich: Sandwich, free: Array) -> Array:
 def _reshaping(sandwich: Sandwich, weights: Array, probes: Sequence[str]) -> Check:
     """Whether the MSD wants to change, around the lags of these probes, by these weights (ring, term)."""
     departure = sandwich.departure(*((weights, sandwich.along(name)) for name in probes))
-    information = sandwich.own_amplitude(sandwich.size_step)[1].sum()
+    information = sandwich.by_size[1].sum()
     return Check(
         departure.score, float(np.sqrt(departure.estimate @ departure.information @ departure.estimate / information))
     )
@@ -97,7 +97,7 @@ def outer_rings(sandwich: Sandwich, outer: Array) -> Check:
 
 def across_time(sandwich: Sandwich) -> Check:
     """Whether periods of the video want different sizes of the MSD, by an F test on the batches."""
-    scores, information = sandwich.own_amplitude(sandwich.size_step)
+    scores, information = sandwich.by_size
     pulls = scores.sum(axis=1) * len(scores) / information.sum()
     means = np.concatenate([np.full(len(part), part.mean()) for part in np.array_split(pulls, PERIODS)])
     ratio = means.var() / (np.var(pulls - means) + 1e-300)
@@ -107,6 +107,6 @@ def across_time(sandwich: Sandwich) -> Check:
 
 def ring_rates(sandwich: Sandwich) -> tuple[Array, Array]:
     """The log of each ring's own rate over the model's, to first order, and its standard error."""
-    scores, information = sandwich.own_amplitude(sandwich.size_step)
+    scores, information = sandwich.by_size
     pulls = scores / information
     return pulls.sum(axis=0), np.sqrt(covariance_of_sum(pulls).diagonal())

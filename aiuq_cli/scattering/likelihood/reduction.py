@@ -4,7 +4,6 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
@@ -18,6 +17,7 @@ from aiuq_cli.scattering.likelihood.segments import (
     blank_segments,
     decimate,
     pieces,
+    windows,
 )
 from aiuq_cli.scattering.likelihood.uneven import empty_segments, evaluated_lags
 from aiuq_cli.scattering.modes.geometry import Geometry
@@ -39,7 +39,7 @@ class _Batch(NamedTuple):
 
     part: Segments
     run: int
-    starts: slice  # in the series of their level
+    starts: range  # in the series of their level
     groups: Array
 
 
@@ -55,7 +55,7 @@ def _plan(runs: list[range], segment: int, spans: Array, scored: bool) -> tuple[
         groups = np.split(np.repeat(np.arange(len(part.counts)), part.counts), np.cumsum(list(map(len, firsts))))
         step = segment if kind.sign > 0 else segment // DECIMATION
         for (number, starts), own in zip(by_run.items(), groups, strict=False):
-            batches.append(_Batch(part, number, slice(starts[0], starts[-1] + 1, step), own))
+            batches.append(_Batch(part, number, range(starts[0], starts[-1] + 1, step), own))
     return segments, batches
 
 
@@ -168,7 +168,7 @@ def reduce_rings(
         for part, run, starts, groups in batches:
             while len(pyramid := pyramids[run]) <= part.level:
                 pyramid.append(decimate(pyramid[-1]))
-            values = sliding_window_view(pyramid[part.level], part.length, axis=0)[starts].mT
+            values = windows(pyramid[part.level], starts, part.length)
             for sector in own.tolist():
                 part.add(sector, groups, values[..., slice(*spans[sector] - 2 * span.start)], weights[sector])
 

@@ -21,7 +21,7 @@ RIDGE = 1e-6  # keeps H invertible when the data say nothing about a parameter
 
 def covariance_of_sum(by_batch: Array) -> Array:
     """The covariance of the column sums of contributions shaped (batch, quantity)."""
-    centred = by_batch - by_batch.mean(axis=0)
+    centred = by_batch - by_batch.sum(axis=0) / len(by_batch)
     return centred.T @ centred * len(centred) / (len(centred) - 1)
 
 
@@ -44,9 +44,10 @@ class Departure(Frozen):
         """The Wald statistic, shrunk so that an estimated covariance does not fatten its tail."""
         batches, terms = self.influence.shape
         pulls = self.influence @ self.information
-        spread = np.sqrt(covariance_of_sum(pulls).diagonal()) + 1e-300
-        standard = pulls.sum(axis=0) / spread
-        wald = standard @ np.linalg.pinv(covariance_of_sum(pulls / spread), 1e-8, hermitian=True) @ standard
+        spread = np.sqrt((covariance := covariance_of_sum(pulls)).diagonal()) + 1e-150
+        variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
+        known = variances > 1e-8 * variances[-1]
+        wald = (pulls.sum(axis=0) / spread @ axes[:, known]) ** 2 @ (1 / variances[known])
         return float((batches - 1 - terms / 2) * np.log1p(wald / (batches - 1)))
 
     @property
@@ -96,12 +97,17 @@ class Sandwich(Frozen):
 
     def along(self, *names: str) -> Array:
         """A step along these coordinates at once."""
-        return 1.0 * np.isin(self.coordinates, names)
+        return np.array([name in names for name in self.coordinates], float)
 
     @property
     def size_step(self) -> Array:
         """The step that multiplies the MSD by e at every lag."""
         return self.along(*SHAPE_PROBES)
+
+    @cached_property
+    def by_size(self) -> tuple[Array, Array]:
+        """`own_amplitude` along the size of the MSD."""
+        return self.own_amplitude(self.size_step)
 
     def own_amplitude(self, step: Array) -> tuple[Array, Array]:
         """Each ring's scores (batch, ring) and information along `step`, once its A is free to follow."""

@@ -77,8 +77,7 @@ def was_subtracted_and_clipped(sample: Array) -> bool:
     dark, such a pixel is no more often zero, when it is not bright, than any other pixel.
     """
     pixels = sample.reshape(len(sample), -1)
-    usual = np.median((pixels == 0).mean(axis=0))
-    if pixels.min() < 0 or usual < MIN_ZEROS:
+    if pixels.min() != 0 or (usual := np.median((pixels == 0).mean(axis=0))) < MIN_ZEROS:
         return False
     busiest = pixels[:, np.argsort(pixels.var(axis=0))[-pixels.shape[1] // 50 :]]
     return bool(np.mean(busiest[busiest <= BRIGHT * busiest.max(axis=0)] == 0) > usual + MORE_ZEROS)

@@ -4,6 +4,7 @@ Wavevectors are in radians per pixel width. Only one of each conjugate pair of m
 """
 
 from copy import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,9 +31,14 @@ class Grid(Frozen):
     starts: Array
     edges: Array  # ring j covers edges[j] <= |q| < edges[j + 1]
 
-    @property
+    @cached_property
     def counts(self) -> Array:
         return np.diff(self.starts)
+
+    @property
+    def steps(self) -> tuple[float, float]:
+        """Between neighbouring modes, in qx and in qy."""
+        return float(self.qx.max() / self.column.max()), float((self.qy / self.row.clip(1)).max())
 
     @property
     def q2(self) -> Array:
@@ -54,8 +60,8 @@ class Grid(Frozen):
         """The first `rings` rings, each with at most `most` evenly spread modes, and those modes' indices."""
         counts = self.counts[:rings]
         kept = np.minimum(counts, most)
-        spans = zip(self.starts, counts, kept, strict=False)
-        index = np.concatenate([start + (np.arange(k) * 2 + 1) * count // (2 * k) for start, count, k in spans])
+        start, count, k, first = np.repeat([self.starts[: len(kept)], counts, kept, kept.cumsum() - kept], kept, axis=1)
+        index = start + ((np.arange(len(k)) - first) * 2 + 1) * count // (2 * k)
         return replace(self._picked(index, kept), edges=self.edges[: len(kept) + 1]), index
 
     def in_sectors(self, sectors: int) -> tuple[Grid, Array, Array]:

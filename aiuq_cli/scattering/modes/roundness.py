@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.hermite_e import hermevander
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.binning import binned
+from aiuq_cli.numerics.binning import binned, middle_of
 
 MAX_SIDE = 640  # of the part of a frame that is searched
 MAX_SAMPLES = 1_000_000  # pixels in all the patches together
@@ -103,7 +103,7 @@ def smear_limit(frames: Iterable[Array], used: Array, width: float) -> float:
 
     `used` is true for the pixels to look at, and `width` is about the standard deviation of a particle's image.
     """
-    middle = tuple(slice(max(side - MAX_SIDE, 0) // 2, (side + MAX_SIDE) // 2) for side in used.shape)
+    middle = middle_of(used.shape, MAX_SIDE)
     images, width = [frame[middle] for frame in frames], max(width, MIN_WIDTH)
     size, reach = int(np.ceil(width - 0.25)), int(REACH * width)
     if min(images[0].shape) <= (2 * ALONE + 1) * size:

@@ -147,7 +147,9 @@ def _appearance(
             "A mean or median image was subtracted from these frames, and what fell below zero was cut off, which"
             " makes motion look faster. Fit the frames as they were recorded: a static background does no harm."
         )
-    variance = (sample - sample.mean(axis=(1, 2), keepdims=True)).var(axis=0, ddof=1)
+    sample -= sample.mean(axis=(1, 2), keepdims=True)
+    sample -= sample.mean(axis=0)
+    variance = np.einsum("tyx,tyx->yx", sample, sample) / (len(sample) - 1)
     return window_spread(window, framing.aspect, variance - 0.9 * noise, stride), Appearance(
         noise,
         saturated_share(frames),

@@ -113,7 +113,7 @@ def propose(best: Maximum) -> Proposal | None:
     if not bulk:
         return Proposal(question, slope, PLANAR_SLOPE, otherwise="Nothing shows that the sample has depth.")
     variances, dispersions = _moments(best, contrast).swapaxes(0, 1)
-    weights = best.sandwich.own_amplitude(best.sandwich.size_step)[1]
+    weights = best.sandwich.by_size[1]
     effects = np.average(variances / best.setup.wavevectors.q2, axis=1, weights=weights)  # on the MSD
     if bulk * effects.mean() < NEGLIGIBLE:
         return Proposal(question, slope, PLANAR_SLOPE, otherwise="At this aperture that does not matter.")
