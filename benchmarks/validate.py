@@ -113,6 +113,7 @@ CAMERAS = {
     "rolling bands": (FBM, LAB | {"bands": 0.1}, {}),
     "row noise": (FBM, LAB | {"row_noise": 4.5}, {}),
     "saturation": (FBM, LAB | {"saturation": 280}, {}),
+    "heavy saturation, crowded": (BM, SMALL | {"saturation": 150, "particles": 150, "open_edges": True}, {}),
     "interlacing": (FBM, LAB | {"frames": 400, "frame_interval": "0.5s", "edit": "interlaced"}, {}),
     "slow, less its mean image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_mean"}, {}),
     "slow, less its median image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_median"}, {}),

@@ -51,8 +51,8 @@ VERSIONS = {
     "places": 1,
     "transform": 9,
     "rings": 13,
-    "fit": 13,
-    "intervals": 11,
+    "fit": 14,
+    "intervals": 12,
     "components": 1,
 }
 ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved

@@ -16,7 +16,7 @@ from aiuq_cli.scattering.estimate.start import start_of
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.reduction import reduce_rings
-from aiuq_cli.scattering.likelihood.rings import Part
+from aiuq_cli.scattering.likelihood.rings import RingSlice
 from aiuq_cli.scattering.likelihood.sandwich import Sandwich, covariance_of_sum
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Term
@@ -29,6 +29,7 @@ from aiuq_cli.scattering.likelihood.terms.drift import DriftError
 from aiuq_cli.scattering.likelihood.terms.flow import Shear, VaryingFlow
 from aiuq_cli.scattering.likelihood.terms.focus import Focus
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise, WhiteNoise
+from aiuq_cli.scattering.likelihood.terms.overlaps import overlaps_in
 from aiuq_cli.scattering.likelihood.terms.patches import Patches
 from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
 from aiuq_cli.scattering.likelihood.terms.sectioning import Sectioning
@@ -112,6 +113,7 @@ EVERY_TERM = [
     ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3)), 20.0),
     DriftError(),
     Patches(0.5, 10.0),
+    overlaps_in(np.linspace(0.2, 0.7, 6), np.geomspace(100, 10, 6), 0.1, 10.0),
     VaryingFlow(*np.random.default_rng(0).uniform(0, 0.2, (2, 3, 6, 1)), rms=0.1, error=0.1, prior_weight=10.0),
     Shear(np.random.default_rng(0).uniform(0, 1, (3, 6, 1)), np.eye(2).repeat(3, axis=0), speed=0.4),
     StuckShare(),
@@ -153,7 +155,7 @@ def test_rings_give_the_same_in_parts_as_together(drifting, term):
     likelihood, x = started(drifting, term)
     x[likelihood.layout.model.stop : likelihood.layout.shared.stop] += 0.13
     rings = likelihood.rings[:]
-    vars(rings)["parts"] = [Part(rows, rings[rows]) for rows in (slice(2), slice(2, 6))]
+    vars(rings)["parts"] = [RingSlice(rows, rings[rows]) for rows in (slice(2), slice(2, 6))]
     (point, scores), (whole, expected) = (
         one.with_batch_scores(x) for one in (replace(likelihood, rings=rings, threads=2), likelihood)
     )

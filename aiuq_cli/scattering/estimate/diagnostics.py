@@ -13,6 +13,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.terms.codec import CodecLag
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise
+from aiuq_cli.scattering.modes.appearance import MIN_SATURATED
 from aiuq_cli.scattering.recording.survey import Survey
 from aiuq_cli.support.notices import Notice
 
@@ -21,7 +22,6 @@ SURPRISE = 3.4  # the score of a check that warns: about one sound video in thre
 MIN_MISFIT = 0.02  # of the MSD
 MIN_FLICKER = 0.005
 MIN_SHAKING = 0.05  # of the MSD
-MIN_SATURATED = 0.001
 MIN_COLOURED = 0.1  # of the signal; the noise of codecs and scanners is ten times fainter
 MIN_CHANGE = 0.08  # of the MSD over time; more with bleaching, whose correction makes the noise grow
 
@@ -64,8 +64,8 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
     if survey.appearance.saturated > MIN_SATURATED:
         yield Notice(
             "saturation",
-            f"{survey.appearance.saturated:.1%} of the pixels are at the camera's limit, which distorts overlapping"
-            " particles; lower the light, the gain or the exposure.",
+            f"{survey.appearance.saturated:.1%} of the pixels are at the camera's limit, so overlapping particles"
+            f" hide each other, which {done}; for narrower intervals, lower the light, the gain or the exposure.",
         )
     if survey.light.fading:
         trend = "fades" if survey.light.fading > 0 else "grows"

@@ -95,14 +95,13 @@ class SandwichUncertainty(Frozen):
         shift = self.fit.sandwich.inverse_information[layout.model, known] * pull
         return shift @ shift.T
 
-    def _unknown_share(self) -> Array:
+    def _unknown_share(self) -> float:
         """What the particles share by chance cannot be told from a wander, and may be wrong by its own size.
 
         Strong shaking makes it look larger, and following it sets the things that are stuck to the stage moving.
         """
         model = self.problem.model
-        share = self.problem.survey.stage.chance / model.msd(np.ones(1), model.values(self.theta))[0]
-        return share**2 * np.outer(model.scaling, model.scaling)
+        return self.problem.survey.stage.chance / model.msd(np.ones(1), model.values(self.theta))[0]
 
     @cached_property
     def widening(self) -> Array:
@@ -110,14 +109,14 @@ class SandwichUncertainty(Frozen):
         model, particles = self.problem.model, self.best.effective_particles
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
-        places = self.problem.survey.places.patchiness.variance * np.outer(model.scaling, model.scaling)
+        doubts = sum(term.doubt(self.best.reading(term)) ** 2 for term in self.fit.setup.terms)
+        of_size = self.problem.survey.places.patchiness.variance + doubts + self._unknown_share() ** 2
         return (
             self._disagreement()
             + np.diag(scatter) / particles
-            + places
+            + of_size * np.outer(model.scaling, model.scaling)
             + turnover_covariance(self.best)
             + self._unknown_priors()
-            + self._unknown_share()
         )
 
     @property

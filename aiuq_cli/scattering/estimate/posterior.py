@@ -14,6 +14,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.scoring import Point, maximise
 from aiuq_cli.scattering.estimate.climbing import leading
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
+from aiuq_cli.scattering.likelihood.likelihood import linear_bend
 
 STRETCH = 4.0  # the most, either way
 UNKNOWN = 2.0  # a standard error, in fitted form, past which the likelihood is flat and has no curvature to match
@@ -34,8 +35,7 @@ class _Anchor:
     def guess(self, theta: Array) -> Array:
         """Noise trades linearly with A, and not with the log A that x holds."""
         x, step = np.r_[theta, self.x[self._shared :]], self._follow @ (theta - self.x[: self._shared])
-        traded = self._trade @ step
-        x[self._own] += step - traded + np.log1p(traded.clip(-0.9))
+        x[self._own] += step + linear_bend(self._trade @ step)
         return x
 
     def gain(self, point: Point) -> float:

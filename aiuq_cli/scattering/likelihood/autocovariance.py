@@ -45,7 +45,7 @@ def _own_isf(context: Context, isf: Callable[..., Array], times: Dual, axial: Du
     return through(averaged, times, axial, *context.theta)
 
 
-def _model_isf(context: Context, times: Dual, axial: Dual) -> Dual:
+def model_isf(context: Context, times: Dual, axial: Dual) -> Dual:
     """f(q, t) of the model. For Gaussian steps it is exp(−q² MSD / 4) (1 + d ⟨q_z²⟩ MSD / 4)^(−1/d).
 
     Here d is the dispersion of q_z², which is taken to have a gamma distribution.
@@ -119,9 +119,8 @@ def autocovariance(
 
     stage = context.rings.stage
     times = context.times = after(Step.TIME, Dual(context.shutter.lag))
-    motion = after(Step.MOTION, _model_isf(context, times, after(Step.AXIAL, Dual(0.0)))).linear(
-        context.shutter.average
-    )
+    axial = context.axial = after(Step.AXIAL, Dual(0.0))
+    motion = after(Step.MOTION, model_isf(context, times, axial)).linear(context.shutter.average)
     motion = context.isf = _under_the_window(motion, context) if len(stage.overlap) > 1 else motion
     isf = context.isf = after(Step.FRAME, motion)
     signal = after(Step.SIGNAL, of_series(isf, stage.coupling))

@@ -16,7 +16,7 @@ from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.numerics.toeplitz import Evaluation, innovation_scores, run_scores
 from aiuq_cli.scattering.likelihood.autocovariance import AMPLITUDE, NOISE, Autocovariance, autocovariance
 from aiuq_cli.scattering.likelihood.layout import Layout, key
-from aiuq_cli.scattering.likelihood.rings import Part, Rings
+from aiuq_cli.scattering.likelihood.rings import Rings, RingSlice
 from aiuq_cli.scattering.likelihood.segments import decimate_autocovariance
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Context, NoiseTerm, Term
@@ -27,6 +27,11 @@ from aiuq_cli.support.frozen import Frozen
 LINEAR_STEP = (-0.9, 1.5)  # shares of A, between which a step is taken as it was planned
 BATCHES = 32  # runs of neighbouring frames, whose sums absorb what dependence is left between frames
 MAX_BY_TIME = 200  # past this length, a lone segment's scores are found by the batch, in n² steps and not n³
+
+
+def linear_bend(share: Array) -> Array:
+    """What a step of log A must gain if it is to change A itself by this share."""
+    return np.log1p(linear := share.clip(*LINEAR_STEP)) - linear
 
 
 class RingPoint(Point):
@@ -42,7 +47,7 @@ class RingPoint(Point):
         own, x = slice(self.amplitudes, None), self.x + step
         following = self.information[own, : self.shared] @ step[: self.shared]
         rest = step[own] + following / (self.information.diagonal()[own] + 1e-300)
-        x[own] += np.log1p(linear := rest.clip(*LINEAR_STEP)) - linear
+        x[own] += linear_bend(rest)
         return x
 
 
@@ -100,7 +105,7 @@ class Likelihood(Frozen):
             return np.exp(x[self.layout.amplitude])
         return np.abs(2 * self.rings.power - self.noise(x)) + 1e-12 * self.rings.power
 
-    def autocovariance(self, x: Array, by_model: bool = True, part: Part | None = None) -> Autocovariance:
+    def autocovariance(self, x: Array, by_model: bool = True, part: RingSlice | None = None) -> Autocovariance:
         """Unless `by_model`, it lacks the derivatives by the model's parameters, which take most of the time."""
         values = self.layout.named(x) | self._probe_values
         variables = {name: Dual.variable(name, np.float64(values[name])) for name in self.coordinates[:-2]}
@@ -113,7 +118,7 @@ class Likelihood(Frozen):
         ]
         return autocovariance(context, terms, self.amplitude(x)[rows], self.noise(x)[rows])
 
-    def _curves(self, x: Array, part: Part | None = None) -> Array:
+    def _curves(self, x: Array, part: RingSlice | None = None) -> Array:
         """The autocovariance and then its derivatives, shaped (curve, ring, lag)."""
         return self.autocovariance(x, part=part).series.stack(self.coordinates)
 
@@ -157,11 +162,11 @@ class Likelihood(Frozen):
 
     def _by_parts(self, x: Array, *jobs: Callable[[Rings, list[Array], int], Any]) -> Iterator[Sequence[Any]]:
         """For each job, what it gives on each part of the rings."""
-        parts = self.rings.parts or [Part(slice(None), self.rings)]
+        parts = self.rings.parts or [RingSlice(slice(None), self.rings)]
         together = min(self.threads, len(parts))
 
         @np.errstate(all="ignore")  # a formula that overflows ends as LinAlgError, and the step is refused
-        def work(part: Part) -> list[Any]:
+        def work(part: RingSlice) -> list[Any]:
             levels = self._levels(self._curves(x, part))
             return [job(part.rings, levels, self.threads // together) for job in jobs]
 

@@ -37,7 +37,7 @@ class StageResidue(Frozen):
         return np.zeros(len(lags)) if self.restored is None else self.restored.take(lags, mode="clip")
 
 
-class Part(NamedTuple):
+class RingSlice(NamedTuple):
     rows: slice
     rings: Rings
 
@@ -76,7 +76,7 @@ class Rings(Frozen):
         return bundles(self.segments, self.series)
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[RingSlice]:
         """Runs of rings whose curves stay in the processor's cache. They ignore the threads, so a result does too.
 
         Too few rings have none, since to list themselves would keep them in memory until the collector runs.
@@ -86,7 +86,7 @@ class Rings(Frozen):
         if (count := min(round(len(self) * lags / (PART_VALUES * steps)), len(self))) < 2:
             return []
         ends = pairwise(len(self) * part // count for part in range(count + 1))
-        return [Part(rows := slice(*pair), self[rows]) for pair in ends]
+        return [RingSlice(rows := slice(*pair), self[rows]) for pair in ends]
 
     @property
     def longest_lag(self) -> int:

@@ -59,6 +59,7 @@ class Context(Struct):
     lags: Array  # 0, 1, 2, …
     axial_dispersion: Array | float = 2.0  # the variance of q_z² over its squared mean; 2 if q_z is normal
     times: Dual | None = None
+    axial: Dual | None = None
     isf: Dual | None = None  # at whole lags
 
 
@@ -88,6 +89,10 @@ class Term(Frozen):
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         raise NotImplementedError
+
+    def doubt(self, reading: Reading) -> float:
+        """The error of log MSD that its formula may leave, being an approximation."""
+        return 0.0
 
     def reported(self, reading: Reading) -> dict[str, float]:
         """Its parameters as a result states them."""

@@ -15,6 +15,7 @@ MIN_ZEROS = 0.4  # of the time, for a usual pixel; noise that is cut off at its 
 MORE_ZEROS = 0.12  # several times what chance gives over a fiftieth of the pixels
 BRIGHT = 0.2  # of a pixel's largest value
 SAMPLED_ROWS = 256  # of a large frame, which are plenty to count the pixels at the camera's limit
+MIN_SATURATED = 0.001  # of the pixels; with fewer, overlaps change the MSD by under 1 %
 INTERLACED = 2.0  # see Appearance
 
 
@@ -77,7 +78,9 @@ def was_subtracted_and_clipped(sample: Array) -> bool:
     dark, such a pixel is no more often zero, when it is not bright, than any other pixel.
     """
     pixels = sample.reshape(len(sample), -1)
-    if pixels.min() != 0 or (usual := np.median((pixels == 0).mean(axis=0))) < MIN_ZEROS:
+    if pixels.min() != 0 or np.median(zeros := np.count_nonzero(pixels == 0, axis=0)) < MIN_ZEROS * len(pixels):
         return False
     busiest = pixels[:, np.argsort(pixels.var(axis=0))[-pixels.shape[1] // 50 :]]
-    return bool(np.mean(busiest[busiest <= BRIGHT * busiest.max(axis=0)] == 0) > usual + MORE_ZEROS)
+    bright = BRIGHT * busiest.max(axis=0)
+    usual = np.median(zeros / np.count_nonzero(pixels <= np.median(bright), axis=0).clip(1))
+    return bool(np.mean(busiest[busiest <= bright] == 0) > usual + MORE_ZEROS)

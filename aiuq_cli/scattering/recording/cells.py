@@ -82,10 +82,6 @@ class Cells(Frozen):
     extent: tuple[float, float]  # the width and the height that the cells cover, in pixel widths
 
 
-def _steps_between_modes(grid: Grid) -> tuple[float, float]:
-    return float(grid.qx[grid.qx > 0].min()), float(np.abs(grid.qy[grid.qy != 0]).min())
-
-
 def _rings_between(grid: Grid, first: int, stop: int) -> Grid:
     modes, ends = slice(grid.starts[first], grid.starts[stop]), slice(first, stop + 1)
     picked = {name: getattr(grid, name)[modes] for name in ("qx", "qy", "row", "column")}
@@ -95,7 +91,7 @@ def _rings_between(grid: Grid, first: int, stop: int) -> Grid:
 def _middle_ring(spectrum: Spectrum, signal: Signal, decay: Array) -> tuple[int, float]:
     """The middle of the moving variance, or a lower ring if that is too fast, and the q where whole rings end."""
     grid = spectrum.grid
-    whole = np.pi / 2 * np.diff(grid.edges**2) / np.prod(_steps_between_modes(grid))
+    whole = np.pi / 2 * np.diff(grid.edges**2) / np.prod(grid.steps)
     thinned = np.flatnonzero((grid.counts < 0.7 * whole) & (whole > 50))
     end = min(grid.edges[thinned[0] if len(thinned) else -1], REACH[1] * spectrum.spacing)
     least, most = np.searchsorted(signal.q, np.array([REACH[0] * spectrum.spacing, end]) / BAND[1])
@@ -128,7 +124,7 @@ def choose_band(spectrum: Spectrum, signal: Signal, stage: StagePath, usable: Ar
     side, speed = 2 * np.pi / spectrum.spacing, np.hypot(*stage.velocity) * stage.is_followed
     lags = signal.lags[(decay[middle] <= DECAY) & (speed * signal.lags * RUN_FRAMES <= MAX_TRAVEL * side)]
     lag = next((int(k) for k in lags[::-1] if len(_runs(usable, k, RUN_FRAMES)) >= 2 * RUNS[0]), 1)
-    affordable = VALUES / RUNS[1] / (4 * high**2 / np.prod(_steps_between_modes(spectrum.grid)))
+    affordable = VALUES / RUNS[1] / (4 * high**2 / np.prod(spectrum.grid.steps))
     length = min(affordable, usable.sum() / RUNS[1] / lag + 1, MAX_TRAVEL * side / (speed * lag + 1e-9))
     frames = _runs(usable, lag, max(RUN_FRAMES, int(length)))
     if len(frames) < 2 * RUNS[0]:
@@ -151,7 +147,7 @@ def choose_band(spectrum: Spectrum, signal: Signal, stage: StagePath, usable: Ar
 
 
 def measure_cells(band: Band) -> Cells:
-    grid, (step_x, step_y) = band.grid, _steps_between_modes(band.grid)
+    grid, (step_x, step_y) = band.grid, band.grid.steps
     row, column = np.round(grid.qy / step_y).astype(int), np.round(grid.qx / step_x).astype(int)
     sizes = [quick_length(2 * int(abs(index).max()) // CELLS + 1, (2, 3, 5)) for index in (row, column)]
     shape, on_axis = (CELLS * sizes[0], CELLS * sizes[1]), np.flatnonzero(column == 0)

@@ -4,6 +4,7 @@ All that moves then moves together, as it does when the stage shakes. What tells
 is one round object. And its own image gives the amplitude A, which its small steps alone would leave open.
 """
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -60,28 +61,52 @@ def _rigid_motion(modes: Array, grid: Grid) -> tuple[Array, Array, Array]:
     return scale * pattern, path / (scale or 1), explained
 
 
-def _roundness(pattern: Array, grid: Grid) -> tuple[float, float]:
-    """The share of the pattern's power that is c(|q|) exp(−i q·r) at the best centre r, and that of other objects.
+class _Picture(Frozen):
+    """A pattern of modes as an image, four times as finely sampled as it need be."""
 
-    Those are what is left beyond twice the radius that holds half of the round part. A flawed particle leaves none.
-    """
-    steps = np.array([(grid.qy / grid.row.clip(1)).max(), grid.qx.max() / grid.column.max()])
-    rows = np.rint(grid.qy / steps[0]).astype(int)
-    shape = np.array([8 * np.abs(rows).max(), 8 * grid.column.max()])
+    pattern: Array
+    grid: Grid
 
-    def image_power(values: Array, modes: slice = slice(None)) -> Array:
-        spectrum = np.zeros(shape, complex)
-        spectrum[rows[modes], grid.column[modes]] = values[modes]
+    @cached_property
+    def _rows(self) -> Array:
+        return np.rint(self.grid.qy / self.grid.steps[1]).astype(int)
+
+    @cached_property
+    def _shape(self) -> Array:
+        return 8 * np.array([np.abs(self._rows).max(), self.grid.column.max()])
+
+    def _power(self, values: Array, modes: slice = slice(None)) -> Array:
+        spectrum = np.zeros(self._shape, complex)
+        spectrum[self._rows[modes], self.grid.column[modes]] = values[modes]
         return np.fft.ifft2(spectrum, norm="forward").real ** 2
 
-    round_power = np.sum([image_power(pattern, slice(a, b)) / (b - a) for a, b in pairwise(grid.starts)], axis=0)
-    pixel, total = 2 * np.pi / (steps * shape), power_of(pattern).sum() + 1e-30
-    centred = pattern * turns((pixel * np.unravel_index(round_power.argmax(), shape)) @ [grid.qy, grid.qx])
-    own = grid.per_mode(grid.ring_mean(centred.real))
-    distance = np.hypot(*np.ix_(*(np.fft.fftfreq(size) * size * unit for size, unit in zip(shape, pixel, strict=True))))
-    radius = np.quantile(distance, 0.5, weights=image_power(own) + 1e-30, method="inverted_cdf")
-    elsewhere = 2 * np.mean(image_power(centred - own) * (distance > 2 * radius))
-    return float(round_power.max() / total), float(elsewhere / total)
+    @cached_property
+    def _total(self) -> float:
+        return float(power_of(self.pattern).sum()) + 1e-30
+
+    @cached_property
+    def _round_power(self) -> Array:
+        """At each centre r, that of the part c(|q|) exp(−i q·r)."""
+        return np.sum([self._power(self.pattern, slice(a, b)) / (b - a) for a, b in pairwise(self.grid.starts)], axis=0)
+
+    @property
+    def roundness(self) -> float:
+        """The share of the power that is round about the best centre."""
+        return float(self._round_power.max() / self._total)
+
+    @property
+    def other_objects(self) -> float:
+        """The share beyond twice the radius that holds half of the round part. A flawed particle leaves none there."""
+        grid, shape = self.grid, self._shape
+        pixel = 2 * np.pi / (shape * grid.steps[::-1])
+        centred = self.pattern * turns(
+            (pixel * np.unravel_index(self._round_power.argmax(), shape)) @ [grid.qy, grid.qx]
+        )
+        own = grid.per_mode(grid.ring_mean(centred.real))
+        offsets = (np.fft.fftfreq(size) * size * unit for size, unit in zip(shape, pixel, strict=True))
+        distance = np.hypot(*np.ix_(*offsets))
+        radius = np.quantile(distance, 0.5, weights=self._power(own) + 1e-30, method="inverted_cdf")
+        return float(2 * np.mean(self._power(centred - own) * (distance > 2 * radius)) / self._total)
 
 
 def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: Array) -> LoneParticle:
@@ -93,7 +118,8 @@ def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: 
     pattern, path, _ = _rigid_motion(spectrum.modes[:, : len(index)], grid)
     if not pattern.any():
         return LoneParticle()
-    share, others = _roundness(pattern, grid)
+    picture = _Picture(pattern, grid)
+    share, others = picture.roundness, picture.other_objects
     if others > OTHER_OBJECTS or share < ONE_OBJECT:
         test = (share, ONE_OBJECT) if share < ONE_OBJECT else (1 - others, 1 - OTHER_OBJECTS)
         return LoneParticle(decisions=(Decision(QUESTION, *test, "No: separate parts move as one.", False),))
@@ -109,6 +135,7 @@ def roams_alone(spectrum: Spectrum, steps: Array) -> Decision | None:
     grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), ROUND_RINGS)
     modes = spectrum.modes[steps[:: 1 + len(steps) // FRAMES], : len(index)]
     frames = modes[len(modes) // 6 :: len(modes) // 3]
-    share = max(np.median([_roundness(one - image, grid)[0] for one in frames]) for image in (0, modes.mean(axis=0)))
+    images = (0, modes.mean(axis=0))
+    share = max(np.median([_Picture(one - image, grid).roundness for one in frames]) for image in images)
     outcome = "The video shows one particle, so its motion was kept as its own."
     return Decision(QUESTION, float(share), ONE_OBJECT, outcome, True) if share > ONE_OBJECT else None

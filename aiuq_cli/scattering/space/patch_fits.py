@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 from numpy.linalg import LinAlgError
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.interpolation import hat_functions
 from aiuq_cli.numerics.scoring import Point, bounded_step, maximise
 from aiuq_cli.scattering.estimate.climbing import amplitude_slopes, estimated, probed, rough_climb
 from aiuq_cli.scattering.estimate.fit import Fit
@@ -55,7 +56,8 @@ def _on_rings(term: Term, theirs: Array, own: Array) -> Term:
     """A term of the whole frame's fit, with any array over its rings' q carried over to other rings."""
     arrays = {name: value for name, value in asdict(term).items() if isinstance(value, np.ndarray)}
     order = theirs.argsort()
-    return replace(term, **{name: np.interp(own, theirs[order], value[order]) for name, value in arrays.items()})
+    weights = hat_functions(own, theirs[order]).T
+    return replace(term, **{name: value[..., order] @ weights for name, value in arrays.items()})
 
 
 def _start(problem: Problem, whole: Maximum) -> tuple[Setup, dict[str, float]]:

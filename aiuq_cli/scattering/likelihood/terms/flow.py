@@ -68,9 +68,8 @@ class VaryingFlow(Term):
         assert context.times
         wavevectors, speeds = context.wavevectors, self.speeds[:, context.rows]
         reach = own["scale"] * context.times * np.sqrt(wavevectors.q2)[:, None]
-        variances = (
-            self.variances[:, context.rows] + speeds**2 * wavevectors.dispersion[:, None] / 4
-        )  # a ring has many q
+        from_ring = speeds**2 * wavevectors.dispersion[:, None] / 4  # which has many q
+        variances = self.variances[:, context.rows] + from_ring
         phase, envelope = speeds * reach.value, np.exp(-np.minimum(variances * reach.value**2 / 2, 200))
         cosine = np.cos(phase)
         slope = -envelope * (speeds * np.sin(phase) + variances * reach.value * cosine)

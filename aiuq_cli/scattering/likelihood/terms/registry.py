@@ -9,12 +9,14 @@ from aiuq_cli.scattering.likelihood.terms import (
     flow,
     focus,
     noise,
+    overlaps,
     patches,
     sectioning,
     stuck,
 )
 
 CANDIDATES = (
+    overlaps.CANDIDATE,
     patches.CANDIDATE,
     averaging.CANDIDATE,
     averaging.UNFILTERED,

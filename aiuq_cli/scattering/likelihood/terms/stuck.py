@@ -33,8 +33,8 @@ class StuckShare(Term):
         return curve + own["share"] * ((stage.overlap_at(lags) + stage.restored_at(lags)) * creeping)
 
     def describe(self, reading: Reading) -> str:
-        share = reading.values["share"]
-        return f"Things stuck to the moving stage were fitted, and hold {share / (1 + share):.0%} of the signal."
+        """s is not stated. The differences keep only the little of them that moves, so it is no census."""
+        return "Things that are stuck to the moving stage were allowed for."
 
 
 def propose(best: Maximum) -> Proposal | None:
