@@ -50,7 +50,7 @@ VERSIONS = {
     "repairs": 1,
     "places": 1,
     "transform": 9,
-    "rings": 13,
+    "rings": 14,
     "fit": 14,
     "intervals": 12,
     "components": 1,

@@ -26,11 +26,15 @@ class Wavevectors(Frozen):
 
     @classmethod
     def mixed(cls, rings: Geometry, slope: Array | float = 0.0, twist: Array | float = 0.0) -> Wavevectors:
-        """Mixing favours the side on which the amplitude is larger: `slope` is d log A / dq; `twist`, by angle."""
-        q, spread = rings.q, rings.spread
+        """Mixing favours the side on which the amplitude is larger: `slope` is d log A / dq; `twist`, by angle.
+
+        Where A falls steeply, the window's heavy tails bring in still lower q. That is taken as for Gaussian spots.
+        """
+        q, spread, steep = rings.q, rings.spread, np.minimum(slope, 0)
         variance = rings.q2_variance + 4 * rings.radial_spread * rings.q2
-        shift = np.clip(variance * slope / (2 * q**3), -0.5, 0.5)
-        q2 = rings.q2 * (1 + shift / 2) ** 2 + 2 * spread
+        by_tails = rings.kurtosis * rings.radial_spread**2 / 8 * steep**2 * np.minimum(steep + 4 / q, 0)
+        shift = np.clip(variance * slope / (4 * q**3) + by_tails / q, -0.25, 0.25)  # as a share of q
+        q2 = rings.q2 * (1 + shift) ** 2 + 2 * spread
         return cls(
             q2, np.maximum(variance / (rings.q2 * q2), 1e-12), np.clip(rings.angular_variance * twist, -0.2, 0.2)
         )

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.support.frozen import Frozen
 
 TAPER = 0.3  # the share of each axis that the Tukey window tapers
@@ -169,3 +170,9 @@ def window_spread(window: Array, aspect: float, signal: Array, stride: int) -> t
     even, total = slopes.sum(axis=(1, 2)) / square.sum(), (weights * square).sum()
     x, y = np.clip((weights * slopes).sum(axis=(1, 2)) / total, 0, 3 * even) if total > 0 else even
     return float(x), float(y)
+
+
+def window_kurtosis(window: Array) -> float:
+    """Of the mixing of modes along an axis of q, beyond a normal curve's 3. A long flat top gives it heavy tails."""
+    slopes, bends = (np.array([np.mean(np.diff(window, order, axis) ** 2) for axis in (0, 1)]) for order in (1, 2))
+    return max(float(np.mean(window**2) * np.mean(bends * reciprocal(slopes) ** 2)) - 3, 0.0)
