@@ -114,6 +114,8 @@ CAMERAS = {
     "row noise": (FBM, LAB | {"row_noise": 4.5}, {}),
     "saturation": (FBM, LAB | {"saturation": 280}, {}),
     "heavy saturation, crowded": (BM, SMALL | {"saturation": 150, "particles": 150, "open_edges": True}, {}),
+    "binned to spots of half a pixel": (BM, LAB | {"size": 256, "particles": 100}, {"bin": 4}),
+    "large spots": (BM, LAB | {"spot_size": 4}, {}),
     "interlacing": (FBM, LAB | {"frames": 400, "frame_interval": "0.5s", "edit": "interlaced"}, {}),
     "slow, less its mean image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_mean"}, {}),
     "slow, less its median image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_median"}, {}),

@@ -50,8 +50,8 @@ VERSIONS = {
     "repairs": 1,
     "places": 1,
     "transform": 9,
-    "rings": 14,
-    "fit": 14,
+    "rings": 15,
+    "fit": 15,
     "intervals": 12,
     "components": 1,
 }

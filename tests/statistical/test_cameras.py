@@ -127,3 +127,12 @@ def test_one_swimmer_is_not_taken_for_a_drift():
 @pytest.mark.long
 def test_real_water_is_not_superdiffusive(shared):
     assert holds(aiuq.fit(shared / "videos" / "bulk_water", "fbm").parameters["alpha"], 1)
+
+
+def test_binning_particles_down_to_a_pixel_does_not_make_them_faster():
+    """Their aliased detail alone would add about 4 %."""
+    scene = {"size": 256, "frames": 200, "particles": 200, "open_edges": True}
+    videos = (aiuq.simulate("bm", {"sigma2": 1.5}, seed=seed, **scene).video for seed in range(4))
+    results = [aiuq.fit(video, bin=4, exposure=0) for video in videos]
+    assert all("aliasing" in {term["name"] for term in result["terms"]} for result in results)
+    assert np.mean([result.parameters["sigma2"].estimate for result in results]) == pytest.approx(1.5, rel=0.025)

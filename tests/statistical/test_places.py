@@ -65,3 +65,10 @@ def test_fast_and_slow_particles_that_are_evenly_mixed_are_not_heterogeneous():
 def test_a_brighter_and_more_crowded_half_is_not_heterogeneous():
     crowd = beads(120, shape=SHAPE, seed=1) * np.linspace(0, 2, SHAPE[1])
     assert "heterogeneous" not in aiuq.fit(recorded(beads(30, shape=SHAPE) + crowd), exposure=0).warnings
+
+
+def test_a_fast_drift_over_the_windows_slopes_does_not_pass_for_faster_edges():
+    video = aiuq.simulate("bm", {"sigma2": 0.2}, size=128, frames=200, particles=100, drift_x=2, open_edges=True).video
+    result = aiuq.fit(video, exposure=0)
+    assert result.warning_codes == "drift"
+    assert 0.18 < result.parameters["sigma2"].lower < result.parameters["sigma2"].upper < 0.22

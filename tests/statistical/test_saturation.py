@@ -15,7 +15,7 @@ def test_pairs_of_gaussian_spots_have_the_spectrum_and_the_rate_of_theory():
     """A = exp(−w² q²) convolves to half of exp(−w² q² / 2), and k scatters about q / 2 with ⟨k²⟩ = 1 / (2 w²)."""
     q, width = np.linspace(0.01, 2.5, 200), 2.0
     term, some = overlaps_in(q, np.exp(-((width * q) ** 2)), 0.1, 1.0), q < 1.2
-    assert term.excess[0, some] == pytest.approx(np.exp((width * q[some]) ** 2 / 2) / 2, rel=0.02)
+    assert term.shares[0, some] == pytest.approx(np.exp((width * q[some]) ** 2 / 2) / 2, rel=0.02)
     assert term.q2[0, some] == pytest.approx(q[some] ** 2 / 2 + 1 / width**2, rel=0.02)
 
 

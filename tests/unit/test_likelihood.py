@@ -20,6 +20,7 @@ from aiuq_cli.scattering.likelihood.rings import RingSlice
 from aiuq_cli.scattering.likelihood.sandwich import Sandwich, covariance_of_sum
 from aiuq_cli.scattering.likelihood.shutter import Shutter
 from aiuq_cli.scattering.likelihood.term import Term
+from aiuq_cli.scattering.likelihood.terms.aliasing import aliasing_in
 from aiuq_cli.scattering.likelihood.terms.averaging import FrameAveraging
 from aiuq_cli.scattering.likelihood.terms.bend import Bend
 from aiuq_cli.scattering.likelihood.terms.blinking import Blinking
@@ -113,6 +114,7 @@ EVERY_TERM = [
     ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3)), 20.0),
     DriftError(),
     Patches(0.5, 10.0),
+    aliasing_in(np.linspace(1, 3, 6), np.geomspace(100, 10, 6), 5.0, 0.3, 10.0),
     overlaps_in(np.linspace(0.2, 0.7, 6), np.geomspace(100, 10, 6), 0.1, 10.0),
     VaryingFlow(*np.random.default_rng(0).uniform(0, 0.2, (2, 3, 6, 1)), rms=0.1, error=0.1, prior_weight=10.0),
     Shear(np.random.default_rng(0).uniform(0, 1, (3, 6, 1)), np.eye(2).repeat(3, axis=0), speed=0.4),

@@ -56,6 +56,11 @@ class Maximum(Frozen):
         return self.likelihood.autocovariance(self.x, by_model=False).motion.value
 
     @property
+    def moving_amplitude(self) -> Array:
+        """A of each ring, less what the exposure blurs away."""
+        return self.likelihood.amplitude(self.x) * self.isf[:, 0]
+
+    @property
     def middle_ring(self) -> int:
         return self.problem.survey.signal.middle(self.likelihood.rings.geometry.ring)
 

@@ -37,6 +37,8 @@ class Band(Frozen):
     grid: Grid
     lag: int  # frames from one of a run to the next
     memory: float  # f over an eighth of the video; the more is left, the less well the static image is known
+    window: Array  # coarse
+    shift: Array  # (x, y) of the sample under it in one lag, by a steady drift
 
     @property
     def q(self) -> Array:
@@ -143,7 +145,8 @@ def choose_band(spectrum: Spectrum, signal: Signal, stage: StagePath, usable: Ar
         steps = stage.steps if stage.unsteady else np.tile(stage.followed_velocity, (len(usable), 1))
         path = np.pad(steps, ((1, 0), (0, 0))).cumsum(axis=0)[frames]
         modes *= turns((path - path.mean(axis=1, keepdims=True)) @ np.array([grid.qx, grid.qy]))
-    return Band(modes, grid, lag, float(1 - decay[middle, signal.lags <= len(usable) / 8].max(initial=0)))
+    memory = float(1 - decay[middle, signal.lags <= len(usable) / 8].max(initial=0))
+    return Band(modes, grid, lag, memory, spectrum.window, lag * stage.velocity * stage.is_followed)
 
 
 def measure_cells(band: Band) -> Cells:

@@ -7,6 +7,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import SPREAD_OF_MAD, chi_square_score
+from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.cells import CELLS, Band, Cells
 from aiuq_cli.scattering.recording.flow import FlowField
 from aiuq_cli.support.frozen import Frozen
@@ -54,6 +55,15 @@ def _without_flow(band: Band, cells: Cells, flow: FlowField) -> Array:
     phases = np.abs(flow.velocity)[..., None] * band.lag * band.q
     once, twice = (j0(steps * phases) @ band.ring_signal() for steps in (1, 2))
     return cells.kept - (cells.kept - cells.lost) / np.maximum(twice / once, 0.3)
+
+
+def _lost_to_the_window(band: Band, cells: Cells) -> Array:
+    """The share of C(k) that each part loses from lag k to 2k, as a drift carries it over the window's slopes."""
+    window, (width, height) = band.window, cells.extent
+    along_y, along_x = np.gradient(window, height / window.shape[0], width / window.shape[1])
+    rows, columns = (np.arange(size) * PARTS // size == np.arange(PARTS)[:, None] for size in window.shape)
+    change, whole = rows @ np.array([band.shift[0] * along_x + band.shift[1] * along_y, window]) ** 2 @ columns.T
+    return ((2**2 - 1) / 2 * change * reciprocal(whole)).ravel()
 
 
 def _from_unlike_particles(band: Band, rate: Array, error: Array, share: Array, particles: float) -> Array:
@@ -115,6 +125,7 @@ def _score(rate: Array, error: Array, parts: Array, runs: int) -> float:
 def find_patchiness(band: Band, cells: Cells, flow: FlowField | None, sheared: bool, particles: float) -> Patchiness:
     """`particles` is about how many are in view."""
     kept, lost = _by_part(cells.kept), _by_part(_without_flow(band, cells, flow) if flow else cells.lost)
+    lost -= kept * _lost_to_the_window(band, cells)
     runs, totals = len(kept), kept.sum(axis=0)
     parts = np.flatnonzero(
         totals > np.maximum(MIN_SIGNAL * totals.mean(), 3 * np.sqrt(runs) * kept.std(axis=0, ddof=1))

@@ -68,7 +68,7 @@ def _depth_slope(best: Maximum) -> float:
     used = (end / 10 <= geometry.q) & (geometry.q <= 1.01 * end)
     if not used.any() or geometry.q[used].max() < MIN_RANGE * geometry.q[used].min():
         return np.nan
-    q, amplitude = geometry.q[used], (best.likelihood.amplitude(best.x) * best.isf[:, 0])[used]
+    q, amplitude = geometry.q[used], best.moving_amplitude[used]
     return float(np.linalg.lstsq(np.c_[-np.log(q), q**2, np.ones_like(q)], np.log(amplitude))[0][0])
 
 

@@ -6,17 +6,13 @@ k² + (q − k)²: faster at low q, and up to half as fast at high q. If one of 
 The clipped edges are also finer than a pixel, so a little power comes into every ring from q ≈ 2π.
 """
 
-from copy import replace
-
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.dual import Dual
-from aiuq_cli.scattering.likelihood.autocovariance import model_isf
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
-from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Unknown, Variables
-from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors
+from aiuq_cli.scattering.likelihood.term import Reading, Unknown
+from aiuq_cli.scattering.likelihood.terms.mixture import Mixture
 from aiuq_cli.scattering.modes.appearance import MIN_SATURATED
 
 SIDE = 192  # of the grid of wavevectors on which spectra are convolved
@@ -26,36 +22,17 @@ ALIASED_DISPERSION = 0.2  # see Wavevectors; the nearest aliases of q lie from 2
 THIRD_ORDER = 1 / 6  # times the pairs' share; they change the MSD by half of it, and triples by up to a third of that
 
 
-class Overlaps(Term):
-    """f + Σ s (f′ − f) over three sources: pairs that both move, pairs with a stuck particle, and aliased edges.
-
-    Each unknown is a source's share of the whole signal. The arrays are shaped (source, ring).
-    """
+class Overlaps(Mixture):
+    """Each unknown is a share of the whole signal: pairs that both move, pairs with a stuck one, and aliased edges."""
 
     name = "overlaps"
-    step = Step.MOTION
-    excess: Array  # a source's share of each ring, over its share of the whole
-    q2: Array  # see Wavevectors
-    dispersion: Array
     expected: float  # the share of the pairs
-    prior_weight: float
 
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
         error = SHARE_ERROR * self.expected
         priors = ("moving", self.expected, error), ("stuck", 0.0, error), ("aliased", 0.0, ALIASED_ERROR)
         return tuple(Unknown(name, start, 0.0, 1.0, error, self.prior_weight) for name, start, error in priors)
-
-    def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
-        assert context.times and context.axial
-        total = change = Dual(0.0)
-        for overall, excess, *mixed in zip(own.values(), self.excess, self.q2, self.dispersion, strict=True):
-            share, seen = (
-                overall * excess[context.rows, None],
-                replace(context, wavevectors=Wavevectors(*mixed)[context.rows]),
-            )
-            total, change = total + share, change + share * (model_isf(seen, context.times, context.axial) - curve)
-        return curve + change * (1 + total**4) ** -0.25  # together they make no more than all of a ring
 
     def doubt(self, reading: Reading) -> float:
         return THIRD_ORDER * _paired(reading)
@@ -84,15 +61,15 @@ def overlaps_in(q: Array, amplitude: Array, expected: float, prior_weight: float
         np.outer([flat, (2 * np.pi) ** 2, ALIASED_DISPERSION], np.ones(len(q))),
     )
     power, q2, dispersion = np.stack(sources, axis=1)
-    return Overlaps(power / amplitude, q2, dispersion.clip(1e-6), expected, prior_weight)
+    return Overlaps(power / amplitude, q2, dispersion.clip(1e-6), prior_weight, expected)
 
 
 def propose(best: Maximum) -> Proposal | None:
     """Saturation can move the estimate by more than its interval before the fit shows it, so the pixels decide."""
     if (saturated := best.problem.survey.appearance.saturated) <= MIN_SATURATED:
         return None
-    q, amplitude = best.likelihood.rings.geometry.q, best.likelihood.amplitude(best.x) * best.isf[:, 0]
-    term = overlaps_in(q, amplitude, saturated / (1 + saturated), best.sandwich.discount)
+    q, expected = best.likelihood.rings.geometry.q, saturated / (1 + saturated)
+    term = overlaps_in(q, best.moving_amplitude, expected, best.sandwich.discount)
     return Proposal("Do saturated particles hide each other?", saturated, MIN_SATURATED, [term])
 
 

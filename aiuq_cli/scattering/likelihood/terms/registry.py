@@ -1,6 +1,7 @@
 """The effects that a fit tests for, in order. Each test sees the terms that those before it added."""
 
 from aiuq_cli.scattering.likelihood.terms import (
+    aliasing,
     averaging,
     blinking,
     blur,
@@ -17,6 +18,7 @@ from aiuq_cli.scattering.likelihood.terms import (
 
 CANDIDATES = (
     overlaps.CANDIDATE,
+    aliasing.CANDIDATE,
     patches.CANDIDATE,
     averaging.CANDIDATE,
     averaging.UNFILTERED,
