@@ -49,7 +49,7 @@ VERSIONS = {
     "load": 3,
     "repairs": 1,
     "places": 1,
-    "transform": 9,
+    "transform": 10,
     "rings": 15,
     "fit": 15,
     "intervals": 12,

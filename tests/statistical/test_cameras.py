@@ -117,6 +117,17 @@ def test_one_trapped_bead_is_not_taken_for_the_stage(stuck):
     assert {name: result.parameters[name].estimate for name in truth} == pytest.approx(truth, rel=0.25)
 
 
+def test_blotchy_noise_around_one_bead_is_not_taken_for_particles_under_the_windows_slopes():
+    """The bead lies where the window is flat, so no q is mixed with another."""
+    video = aiuq.simulate(
+        "ou", {"plateau": 3, "tau": 4}, size=128, frames=200, particles=1, spot_size=5, seed=9004
+    ).video
+    blotches = np.random.default_rng(0).normal(0, 5, (200, 64, 64)).repeat(2, axis=1).repeat(2, axis=2)
+    result = aiuq.fit(video + blotches, "ou", exposure=0)
+    assert "one particle" in changes(result)
+    assert result["rings"]["q"] == pytest.approx(result["rings"]["all_q"][: len(result["rings"]["q"])], rel=0.005)
+
+
 def test_one_swimmer_is_not_taken_for_a_drift():
     truth = {"sigma2": 0.2, "speed": 0.5, "speed_spread": 0.2, "motile_share": 1}
     result = aiuq.fit(aiuq.simulate("swimmers", truth, size=192, frames=100, particles=1).video, "fbm", exposure=0)

@@ -71,4 +71,5 @@ def test_a_fast_drift_over_the_windows_slopes_does_not_pass_for_faster_edges():
     video = aiuq.simulate("bm", {"sigma2": 0.2}, size=128, frames=200, particles=100, drift_x=2, open_edges=True).video
     result = aiuq.fit(video, exposure=0)
     assert result.warning_codes == "drift"
-    assert 0.18 < result.parameters["sigma2"].lower < result.parameters["sigma2"].upper < 0.22
+    assert holds(result.parameters["sigma2"], 0.2)
+    assert result.parameters["sigma2"].upper < 0.25

@@ -25,6 +25,7 @@ from aiuq_cli.support.frozen import Frozen
 
 QUADRATIC = 0.3  # the largest half-width, in fitted form, for which the closed form is trusted
 UNPROFILED = 1.0  # the same for a rough interval
+WINDOW_ERROR = 0.25  # of that decay; it is greater for modes along the drift, and where A falls steeply
 CHANCE = 2.0  # the score up to which rings disagree by chance
 
 
@@ -95,13 +96,17 @@ class SandwichUncertainty(Frozen):
         shift = self.fit.sandwich.inverse_information[layout.model, known] * pull
         return shift @ shift.T
 
-    def _unknown_share(self) -> float:
-        """What the particles share by chance cannot be told from a wander, and may be wrong by its own size.
+    def _doubts(self) -> list[float]:
+        """Errors of log MSD from what is only roughly allowed for: by the terms, and of the whole sample's motion.
 
-        Strong shaking makes it look larger, and following it sets the things that are stuck to the stage moving.
+        What the particles share by chance cannot be told from a wander, and may be wrong by its own size. Strong
+        shaking makes it look larger. And a drift carries the sample over the window's slopes, which adds to its decay.
         """
-        model = self.problem.model
-        return self.problem.survey.stage.chance / model.msd(np.ones(1), model.values(self.theta))[0]
+        best, stage = self.best, self.problem.survey.stage
+        rings, step = best.likelihood.rings.geometry, best.msd(np.ones(1), self.fit.estimate)[0]
+        by_window = 2 * rings.spread * stage.followed_speed**2 / (rings.q2[best.middle_ring] * step)
+        terms = (term.doubt(best.reading(term)) for term in best.setup.terms)
+        return [stage.chance / step, WINDOW_ERROR * by_window, *terms]
 
     @cached_property
     def widening(self) -> Array:
@@ -109,8 +114,7 @@ class SandwichUncertainty(Frozen):
         model, particles = self.problem.model, self.best.effective_particles
         values = model.values(self.theta)
         scatter = [parameter.scatter(values) if parameter.scatter else 0 for parameter in model.parameters]
-        doubts = sum(term.doubt(self.best.reading(term)) ** 2 for term in self.fit.setup.terms)
-        of_size = self.problem.survey.places.patchiness.variance + doubts + self._unknown_share() ** 2
+        of_size = self.problem.survey.places.patchiness.variance + np.square(self._doubts()).sum()
         return (
             self._disagreement()
             + np.diag(scatter) / particles

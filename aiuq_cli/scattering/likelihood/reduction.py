@@ -93,6 +93,11 @@ def _ring_modes(spectrum: Spectrum, found: Survey, ring: int, places: Array, q: 
     return found.light.divided_out(modes)
 
 
+def _geometry(spectrum: Spectrum, found: Survey, grid: Grid, ring_numbers: Array) -> Geometry:
+    spread = spectrum.appearance.lone_spread if found.lone else spectrum.spread
+    return Geometry.of(grid, ring_numbers, spread, spectrum.window)
+
+
 def _weights(geometry: Geometry, plain: bool) -> Array:
     return np.ones(len(geometry.q)) if plain else (WEIGHTED_FROM / geometry.q).clip(1)
 
@@ -105,7 +110,7 @@ def _reduce_uneven(
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
     runs, geometry = (
         stretches(found.frames.usable, False),
-        Geometry.of(grid, ring_numbers, spectrum.spread, spectrum.window),
+        _geometry(spectrum, found, grid, ring_numbers),
     )
     segments = empty_segments(runs, times, segment, differenced, len(grid.counts), bool(velocity.any()))
     frames, weights = np.concatenate(stretches(found.frames.usable, differenced)), _weights(geometry, plain)
@@ -155,7 +160,7 @@ def reduce_rings(
     runs = stretches(found.frames.usable & (np.diff(part_of_frame) == 0), differenced)
     spans, geometry = (
         2 * np.c_[grid.starts[:-1], grid.starts[1:]],
-        Geometry.of(grid, ring_numbers, spectrum.spread, spectrum.window),
+        _geometry(spectrum, found, grid, ring_numbers),
     )
     (segments, batches), weights = _plan(runs, segment, spans, scored=not plain), _weights(geometry, plain)
     precise = found.signal.power > SINGLE_PRECISION * found.signal.structure[:, 0]

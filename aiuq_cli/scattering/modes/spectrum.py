@@ -14,6 +14,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.appearance import (
     Appearance,
+    beyond_the_background,
     interlacing,
     moving_spots,
     rim_share,
@@ -158,6 +159,7 @@ def _appearance(
         smear_limit(frames, window > 0, width) if framing.windowed and framing.aspect == 1 else np.inf,
         rim_share(window[sampled], variance, noise, moving),
         moving_spots(frames, window, width, noise),
+        window_spread(window, framing.aspect, beyond_the_background(variance), stride),
     )
 
 
