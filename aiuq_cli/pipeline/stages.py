@@ -50,7 +50,7 @@ VERSIONS = {
     "repairs": 1,
     "places": 1,
     "transform": 10,
-    "rings": 15,
+    "rings": 16,
     "fit": 15,
     "intervals": 12,
     "components": 1,

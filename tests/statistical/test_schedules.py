@@ -86,6 +86,17 @@ def test_a_simulation_carries_its_times_in_the_file(table, cli):
     assert (result.record["video"]["frame_interval_s"], result.record["video"]["uneven"]) == (pytest.approx(0.02), True)
 
 
+def test_frames_that_are_only_suspected_of_being_lost_widen_the_interval():
+    """Twenty particles are too few to tell which steps are double."""
+    videos = (
+        aiuq.simulate("bm", {"sigma2": 2}, size=96, particles=20, frames=330, seed=seed).video for seed in range(3)
+    )
+    results = [aiuq.fit(video[np.random.default_rng(0).random(330) > 0.1], exposure=0) for video in videos]
+    unsure = [one for one in results if any("look as if" in notice.message for notice in one.notices)]
+    assert unsure
+    assert all(holds(one.parameters["sigma2"], 2) for one in unsure)
+
+
 def test_frames_lost_with_no_stamps_are_found():
     video = aiuq.simulate("bm", {"sigma2": 1}, size=96, particles=60, frames=165, open_edges=True).video
     result = aiuq.fit(video[np.random.default_rng(0).random(165) > 0.1])

@@ -50,6 +50,12 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notic
             f"A gap or a jump after frame {listed(number[steps])} breaks the video; if frames were dropped, record to a"
             " faster disk or at a lower rate.",
         )
+    elif survey.frames.suspected > MIN_MISFIT:
+        yield Notice(
+            "dropped_frames",
+            "Some steps look as if a frame was lost in them, which would make the MSD too high, so the intervals are"
+            " widened; record with time stamps, or to a faster disk.",
+        )
 
 
 def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: bool) -> Iterator[Notice]:

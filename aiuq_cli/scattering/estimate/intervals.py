@@ -97,7 +97,7 @@ class SandwichUncertainty(Frozen):
         return shift @ shift.T
 
     def _doubts(self) -> list[float]:
-        """Errors of log MSD from what is only roughly allowed for: by the terms, and of the whole sample's motion.
+        """Errors of log MSD from what is only roughly allowed for: terms, lost frames, and motion of the whole.
 
         What the particles share by chance cannot be told from a wander, and may be wrong by its own size. Strong
         shaking makes it look larger. And a drift carries the sample over the window's slopes, which adds to its decay.
@@ -106,7 +106,7 @@ class SandwichUncertainty(Frozen):
         rings, step = best.likelihood.rings.geometry, best.msd(np.ones(1), self.fit.estimate)[0]
         by_window = 2 * rings.spread * stage.followed_speed**2 / (rings.q2[best.middle_ring] * step)
         terms = (term.doubt(best.reading(term)) for term in best.setup.terms)
-        return [stage.chance / step, WINDOW_ERROR * by_window, *terms]
+        return [self.problem.survey.frames.suspected, stage.chance / step, WINDOW_ERROR * by_window, *terms]
 
     @cached_property
     def widening(self) -> Array:

@@ -28,6 +28,7 @@ class Frames(Frozen):
     jumps: Array  # steps far larger than their neighbours
     usable: Array  # bool, for each step
     times: Array | None = None  # of the frames if they are uneven, in shortest steps
+    suspected: float = 0.0  # the share of the usable steps that are expected to span a lost frame
 
     def without_first(self, count: int) -> Frames:
         """Whatever jumps they made need no other cause."""
@@ -78,19 +79,19 @@ def _step_power(changes: Array, grid: Grid) -> Array:
     return changes @ grid.per_mode(reciprocal(grid.ring_mean(changes.mean(axis=0)))).astype(np.float32)
 
 
-def _lost_frames(steps: StepSizes, usable: Array, noise_modes: Array) -> Array:
-    """Steps that span two intervals. One alone is hard to tell from chance, but together they form a second kind."""
-    (sizes, growth, shifts), lost = steps, np.zeros_like(usable)
+def _lost_frames(steps: StepSizes, usable: Array, noise_modes: Array) -> tuple[Array, float]:
+    """See `double_steps`. One alone is hard to tell from chance, but together they form a second kind of step."""
+    (sizes, growth, shifts), chances, sure = steps, np.zeros(len(usable)), 0.0
     if shifts.sum() < MAX_SHIFTED * (shifts + sizes).sum():
-        lost[usable] = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth)
-    if lost.any():
+        chances[usable], sure = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth)
+    if sure and (lost := chances > 0.5).any():
         noise = change_power(noise_modes).mean(axis=1)
-        lost &= noise[lost].mean() <= MAX_NOISIER * noise[usable & ~lost].mean()
-    return lost
+        chances *= noise[lost].mean() <= MAX_NOISIER * noise[usable & ~lost].mean()
+    return chances, sure
 
 
-def with_hidden_jumps(frames: Frames, modes: Array, grid: Grid, noise_modes: Array, shaken: bool) -> Frames | None:
-    """With the jumps that show only in modes as seen from the sample, or None if there are none.
+def with_hidden_jumps(frames: Frames, modes: Array, grid: Grid, noise_modes: Array, shaken: bool) -> Frames:
+    """With the jumps that show only in modes as seen from the sample.
 
     Shaking both hides lost frames and mimics them, and a step of a `shaken` sample may have been too long to follow.
     """
@@ -98,10 +99,11 @@ def with_hidden_jumps(frames: Frames, modes: Array, grid: Grid, noise_modes: Arr
     if shaken:
         jumps = _outliers(_step_power(changes, grid) + 1e-30, frames.usable)[1]
     usable = frames.usable & ~jumps
-    jumps |= _lost_frames(step_sizes(modes, changes, grid, usable), usable, noise_modes)
-    if not jumps.any():
-        return None
-    return replace(frames, jumps=np.union1d(frames.jumps, np.flatnonzero(jumps)), usable=usable & ~jumps)
+    chances, sure = _lost_frames(step_sizes(modes, changes, grid, usable), usable, noise_modes)
+    jumps |= (chances > 0.5) & (sure == 1)
+    usable = usable & ~jumps
+    suspected = sure * float(chances[usable].mean())
+    return replace(frames, jumps=np.union1d(frames.jumps, np.flatnonzero(jumps)), usable=usable, suspected=suspected)
 
 
 def _require_enough(usable: Array, repeated: int) -> None:

@@ -13,8 +13,9 @@ from aiuq_cli.support.errors import InputError
 
 MIN_STEPS = 40  # fewer cannot show two kinds of step
 MAX_LOST_SHARE = 0.3  # with more, the usual step is no longer the single one
-MIN_LOST_GAIN = 5.0  # in log-likelihood, of two kinds of step over one: about one sound video in a thousand
-MIN_SEPARATION = 2.75  # standard deviations between the kinds; a few bright particles give a tail that mimics less
+# From where lost frames are suspected, and from where they are sure:
+LOST_GAIN = (2.0, 5.0)  # in log-likelihood, of two kinds of step over one: one sound video in twenty, and in a thousand
+SEPARATION = (2.0, 2.75)  # standard deviations between the kinds; a few bright particles give a tail that mimics less
 ROUNDS = 30
 STAMP_SCORE = 5.0  # standard errors by which the images must contradict the time stamps
 MIN_STAMP_SHARE = 0.3  # of the expected growth; long steps level off, and so show less than all of it
@@ -59,14 +60,14 @@ def _log_gamma_density(values: Array, shape: float, mean: float) -> Array:
     return shape * np.log(shape * values / mean) - shape * values / mean - np.log(values) - math.lgamma(shape)
 
 
-def double_steps(sizes: Array, growth: float) -> Array:
-    """Which steps span a lost frame, from the size of each over that of the steps around it.
+def double_steps(sizes: Array, growth: float) -> tuple[Array, float]:
+    """The chance that each step spans a lost frame, from its size over those around it, and how sure it is that any do.
 
     A size is a sum of squares over particles, so it is fitted as a gamma variable: once of one kind, and once, by
     expectation–maximisation, with a second kind whose mean is `growth` times as large.
     """
     if len(sizes) < MIN_STEPS or growth <= 1:
-        return np.zeros(len(sizes), bool)
+        return np.zeros(len(sizes)), 0.0
     log_mean, total = np.log(sizes).mean(), sizes.sum()
     shape = _gamma_shape(np.log(sizes.mean()) - log_mean)
     one_kind = _log_gamma_density(sizes, shape, sizes.mean()).sum()
@@ -82,8 +83,8 @@ def double_steps(sizes: Array, growth: float) -> Array:
         share, mean = min(max(found, 1e-9), MAX_LOST_SHARE), (total - (1 - 1 / growth) * (sizes @ doubled)) / len(sizes)
         shape = _gamma_shape(math.log(mean) + found * math.log(growth) - log_mean)
     either = math.log1p(-share) + _log_gamma_density(sizes, shape, mean) + np.logaddexp(0, log_odds())
-    two_kinds = either.sum() - one_kind > MIN_LOST_GAIN and np.log(growth) * np.sqrt(shape) > MIN_SEPARATION
-    return (doubled > 0.5) & two_kinds
+    by_gain = np.interp(either.sum() - one_kind, LOST_GAIN, (0, 1))
+    return doubled, float(by_gain * np.interp(np.log(growth) * np.sqrt(shape), SEPARATION, (0, 1)))
 
 
 def require_true_stamps(sizes: Array, growth: float, lengths: Array) -> None:

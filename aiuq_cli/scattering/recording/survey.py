@@ -196,9 +196,10 @@ def survey(
     pairs = PAIRS // 4 if known else PAIRS  # a part needs them only for starting values
     sample = _Sample(spectrum, grid, modes, changes, noise, pairs, threads)
     found, seen = sample.surveyed(frames, follows)
-    searched = not known and times is None
-    if searched and (fewer := with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.unsteady)):
-        found, _ = sample.surveyed(fewer, follows)
+    if not known and times is None:
+        fewer = with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.unsteady)
+        same = np.array_equal(fewer.usable, frames.usable)
+        found = replace(found, frames=fewer) if same else sample.surveyed(fewer, follows)[0]
     if found.stage.is_followed and (decision := roams_alone(spectrum, np.flatnonzero(found.frames.usable))):
         return replace(sample.surveyed(found.frames, Following.NOTHING)[0], lone=LoneParticle(decisions=(decision,)))
     return found
