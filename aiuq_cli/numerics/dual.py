@@ -10,8 +10,6 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.complex_step import STEP
 from aiuq_cli.support.frozen import Frozen
 
-_TWO_AXES = np.empty((1, 1))
-
 
 class Dual(Frozen):
     """A value with up to two axes, and its derivative by each named variable. They broadcast against each other."""
@@ -58,9 +56,10 @@ class Dual(Frozen):
     def stack(self, names: Sequence[str]) -> Array:
         """The value and then these derivatives, shaped (1 + variable, row, column)."""
         parts = [self.value, *(self.slopes.get(name, 0.0) for name in names)]
-        stacked = np.empty((len(parts), *np.broadcast(_TWO_AXES, *parts).shape))
-        for row, part in enumerate(parts):
-            stacked[row] = part
+        shape = np.broadcast_shapes((1, 1), *{np.shape(part) for part in parts})
+        stacked = np.empty((len(parts), *shape))
+        for row, part in zip(stacked, parts, strict=True):
+            row[:] = part
         return stacked
 
     def linear(self, operator: Callable[[Array], Array]) -> Dual:
