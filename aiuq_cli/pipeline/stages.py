@@ -51,7 +51,7 @@ VERSIONS = {
     "places": 1,
     "transform": 10,
     "rings": 16,
-    "fit": 15,
+    "fit": 16,
     "intervals": 12,
     "components": 1,
 }

@@ -44,6 +44,13 @@ def test_the_first_frames_of_a_filter_that_began_with_the_recording_are_left_out
     assert whole.parameters["alpha"].estimate == pytest.approx(settled.parameters["alpha"].estimate, abs=0.002)
 
 
+def test_what_averaged_particles_share_by_chance_is_not_followed_as_a_vibration():
+    """The filter leaves mostly slow changes, which the survey takes for the stage's in about half of such videos."""
+    results = [aiuq.fit(recorded(running_mean=4, size=128, frames=200, seed=seed), exposure=0) for seed in range(3)]
+    assert any("particles' own" in decision["outcome"] for result in results for decision in result["decisions"])
+    assert [result.parameters["sigma2"].estimate for result in results] == pytest.approx([2] * 3, rel=0.08)
+
+
 def test_a_sound_video_needs_no_term(brownian):
     result = aiuq.fit(brownian)
     assert [term["name"] for term in result["terms"]] == ["background", "weights", "exposure", "noise"]

@@ -8,6 +8,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.estimate.climbing import climb
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
+from aiuq_cli.scattering.likelihood.terms.averaging import FrameAveraging
 from aiuq_cli.scattering.recording.vibration import SURE_DRIFT
 from aiuq_cli.support.decisions import Decision
 
@@ -54,5 +55,7 @@ def vibration_share(best: Maximum, x: Array) -> float:
     msd, shared = best.msd(lags, x), stage.variogram(len(lags) + 1)
     persistence = np.maximum(msd / (lags * msd[0]), 1)  # steady steps hide from the survey how few the particles are
     shares = shared[1:].sum(axis=1) / msd
-    shares *= shares > MIN_VIBRATION + CHANCE_VIBRATION * persistence * stage.chance / msd[0] * (1 - 1 / lags)
+    left = averaging.step_share if (averaging := best.setup.term(FrameAveraging)) else 1.0
+    chance = stage.chance * (1 / left - 1 / lags)  # a filter hides most of it from one step, and not from many
+    shares *= shares > MIN_VIBRATION + CHANCE_VIBRATION * persistence * chance / msd[0]
     return float(shares.max() / (1 + shares.max()))

@@ -66,6 +66,11 @@ class FrameAveraging(Term):
             + own["rounding"] * rounding
         )
 
+    @property
+    def step_share(self) -> float:
+        """What the filter leaves of the mean square of a Brownian step: the sum of its squared weights."""
+        return 1 / self.frames if self.frames else (1 - self.memory) / (1 + self.memory)
+
     def reported(self, reading: Reading) -> dict[str, float]:
         return {"frames": self.frames} if self.frames else {"memory": reading.values["memory"]}
 
