@@ -9,7 +9,6 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.tails import chi_square_score, t_critical
 from aiuq_cli.numerics.uncertainty import Uncertainty, jacobian
 from aiuq_cli.pipeline.record import Record
-from aiuq_cli.scattering.estimate.fit import Fit
 from aiuq_cli.scattering.likelihood.checks import ring_rates
 from aiuq_cli.scattering.likelihood.likelihood import BATCHES
 from aiuq_cli.scattering.likelihood.maximum import Maximum
@@ -69,24 +68,24 @@ def term_table(best: Maximum, x: Array) -> list[Record]:
     ]
 
 
-def ring_table(problem: Problem, fit: Fit, scale: Scale) -> Record:
+def ring_table(best: Maximum, x: Array) -> Record:
     """Each ring's A, B and rate, and its structure function as the survey measured it and as the fit has it."""
-    likelihood, x, signal = fit.setup.likelihood(problem), fit.estimate, problem.survey.signal
+    likelihood, signal, scale = best.likelihood, best.problem.survey.signal, best.problem.scale
     rings, curves = likelihood.rings, likelihood.autocovariance(x, by_model=False)
-    weights = (rings.geometry.ring == np.arange(*fit.setup.span)[:, None]) * rings.series  # joins a ring's sectors
+    weights = (rings.geometry.ring == np.arange(*best.setup.span)[:, None]) * rings.series  # joins a ring's sectors
     weights /= weights.sum(axis=1, keepdims=True)
     lags = signal.lags[signal.lags < rings.longest_lag + 2]
     amplitude, noise = likelihood.amplitude(x), likelihood.noise(x)
     covariance = amplitude[:, None] * curves.isf.value + curves.noise.value
     modelled = covariance[:, :1] - likelihood.at_lags(covariance, lags)
-    ratio, error = ring_rates(fit.sandwich)
+    ratio, error = ring_rates(best.sandwich)
     return {
         "q": weights @ np.sqrt(likelihood.wavevectors.q2) / scale.length,
         "amplitude": weights @ (amplitude * curves.motion.value[:, 0]),
         "noise": weights @ noise,
         "rate_ratio": np.exp(weights @ ratio.clip(-5, 5)),
         "rate_ratio_error": weights @ error,
-        "first": fit.setup.span[0],
+        "first": best.setup.span[0],
         "all_q": signal.q / scale.length,
         "lag": lags * scale.time,
         "measured": signal.structure[:, : len(lags)],

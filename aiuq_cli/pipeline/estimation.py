@@ -144,7 +144,7 @@ class DefaultFit:
         velocity = details.velocity(survey, scale, level)
         found = {
             "rings": details.ring_span(problem.rings_in(fit.setup.span).geometry.edges, fit.setup.span, scale)
-            | details.ring_table(problem, fit, scale),
+            | details.ring_table(uncertainty.best, fit.estimate),
             "drift": velocity | {"removed": survey.stage.is_followed},
             "exposure": details.fitted_exposure(uncertainty.best, fit.estimate),
             "terms": details.term_table(uncertainty.best, fit.estimate),
@@ -157,7 +157,7 @@ class DefaultFit:
             found["isotropy"] = details.isotropy_test(problem, uncertainty)
         notices = [
             *self.pipeline.notices(survey, drifts=fitted.follows > Following.NOTHING and not self.model.flows),
-            *fit_notices(problem, fit),
+            *fit_notices(uncertainty.best, fit),
         ]
         return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
 

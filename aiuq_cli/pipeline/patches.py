@@ -131,7 +131,7 @@ class Patches:
             best = fitter.maximum(problem := self._problem(patch, spectrum))
         except FitError as error:
             return str(error)
-        own = fit_notices(problem, Fit(best.setup, best.sandwich, best.x, ())) if fitter.thorough else ()
+        own = fit_notices(best, Fit(best.setup, best.sandwich, best.x, ())) if fitter.thorough else ()
         velocity = details.velocity(problem.survey, problem.scale, self._settings.level)
         return fitter.summed_up(best), velocity, [notice for notice in own if notice.code != "vibration"]
 

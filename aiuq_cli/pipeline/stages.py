@@ -311,7 +311,7 @@ class Pipeline:
                     f"{trimmed} blank frames at the ends were left out; check that the recording finished.",
                 )
             )
-        notices += frame_notices(found, frames[start:stop], self._gaps(start, stop))
+        notices += frame_notices(found, frames[start:stop], self._gaps(start, stop), corrected)
         return [*notices, *self._left_out().notices(), *recording_notices(found, self.scale, corrected, drifts)]
 
     def _left_out(self) -> LeftOut:

@@ -10,7 +10,6 @@ from aiuq_cli.scattering.estimate.fit import Fit
 from aiuq_cli.scattering.estimate.shared_motion import vibration_share
 from aiuq_cli.scattering.likelihood import checks
 from aiuq_cli.scattering.likelihood.maximum import Maximum
-from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.terms.codec import CodecLag
 from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise
 from aiuq_cli.scattering.modes.appearance import MIN_SATURATED
@@ -20,6 +19,7 @@ from aiuq_cli.support.notices import Notice
 DRIFT_SCORE = 6.0
 SURPRISE = 3.4  # the score of a check that warns: about one sound video in three thousand
 MIN_MISFIT = 0.02  # of the MSD
+MIN_LOST = 0.02  # of the steps
 MIN_FLICKER = 0.005
 MIN_SHAKING = 0.05  # of the MSD
 MIN_COLOURED = 0.1  # of the signal; the noise of codecs and scanners is ten times fainter
@@ -30,7 +30,7 @@ def listed(frames: Array) -> str:
     return ", ".join(map(str, frames[:5])) + f" and {len(frames) - 5} more" * (len(frames) > 5)
 
 
-def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notice]:
+def frame_notices(survey: Survey, numbers: range, gaps: Array, corrected: bool) -> Iterator[Notice]:
     """`numbers` are the surveyed frames as the file counts them."""
     number = np.array(numbers)
     if len(survey.frames.blank):
@@ -50,11 +50,12 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array) -> Iterator[Notic
             f"A gap or a jump after frame {listed(number[steps])} breaks the video; if frames were dropped, record to a"
             " faster disk or at a lower rate.",
         )
-    elif survey.frames.suspected > MIN_MISFIT:
+    elif survey.frames.suspected > MIN_LOST:
+        done = "so the intervals are widened" if corrected else "and this method does not allow for it"
         yield Notice(
             "dropped_frames",
-            "Some steps look as if a frame was lost in them, which would make the MSD too high, so the intervals are"
-            " widened; record with time stamps, or to a faster disk.",
+            f"Some steps look as if a frame was lost in them, which would make the MSD too high, {done}; record with"
+            " time stamps, or to a faster disk.",
         )
 
 
@@ -68,10 +69,11 @@ def recording_notices(survey: Survey, scale: Scale, corrected: bool, drifts: boo
             " seal the sample and let the stage settle, or fit --model flow if the flow is the signal.",
         )
     if survey.appearance.saturated > MIN_SATURATED:
+        overlaps = f", so overlapping particles hide each other, which {done}" * (not survey.lone)
         yield Notice(
             "saturation",
-            f"{survey.appearance.saturated:.1%} of the pixels are at the camera's limit, so overlapping particles"
-            f" hide each other, which {done}; for narrower intervals, lower the light, the gain or the exposure.",
+            f"{survey.appearance.saturated:.1%} of the pixels are at the camera's limit{overlaps}; for narrower"
+            " intervals, lower the light, the gain or the exposure.",
         )
     if survey.light.fading:
         trend = "fades" if survey.light.fading > 0 else "grows"
@@ -117,8 +119,8 @@ def _coloured_share(best: Maximum) -> float:
     return excess / likelihood.amplitude(best.x)[ring] if best.setup.term(ColouredNoise) else 0.0
 
 
-def fit_notices(problem: Problem, fit: Fit) -> Iterator[Notice]:
-    sandwich, best = fit.sandwich, fit.maximum(problem)
+def fit_notices(best: Maximum, fit: Fit) -> Iterator[Notice]:
+    problem, sandwich = best.problem, best.sandwich
     yield from _pace_notices(best)
     if (share := vibration_share(best, fit.estimate)) > MIN_SHAKING:
         yield Notice(

@@ -15,9 +15,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.terms.blur import BLUR
 
 LAST_STEP = 0.02  # a rise of the discounted log-likelihood that is taken on trust
-ROUGH_LAST_STEP = (
-    1.0  # the same for the fit with no blur; an error of 0.1 in its fall moves the share kept by under 0.01
-)
+ROUGH_LAST_STEP = 1.0  # the same with no blur; an error of 0.1 in the fall moves the share kept by under 0.01
 SURE = 12.0  # standard errors from zero, past which the prior takes off about 1 %
 
 
@@ -44,6 +42,7 @@ def cautious_estimate(best: Maximum) -> Array:
         sharp = held(best.x + (tangent := np.clip(inverse / inverse[place] * -blur, -1, 1)), ROUGH_LAST_STEP)
         fall = sandwich.point.value - sharp.point.value - sharp.recent_gain * sharp.converged
         gone = 1 - kept_share(np.sqrt(2 * max(fall, 0) / discount))  # by the likelihood ratio
-        return held(best.x + gone * tangent + gone**2 * (sharp.ahead - best.x - tangent), LAST_STEP).ahead
+        bend = sharp.ahead - best.x - tangent  # of the parabola that follows the ridge from the maximum to no blur
+        return held(best.x + gone * tangent + gone**2 * bend, LAST_STEP).ahead
     except LinAlgError:  # the data are impossible with less blur
         return best.x

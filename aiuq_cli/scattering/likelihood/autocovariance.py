@@ -57,8 +57,7 @@ def model_isf(context: Context, times: Dual, axial: Dual) -> Dual:
     total = through(lambda t, *theta: model.msd(t, model.values(theta)), times, *context.theta)
 
     def gaussian(msd: Dual) -> Dual:
-        decay, slope = wavevectors.decay(msd.value)
-        in_plane = msd.chain(1 - decay, -slope)
+        in_plane = wavevectors.isf(msd)
         return in_plane * (1 + dispersion / 4 * axial * total) ** (-1 / dispersion) if axial.slopes else in_plane
 
     if not (axes := model.axes):

@@ -9,7 +9,7 @@ from aiuq_cli.scattering.likelihood.checks import Check, even_steps
 from aiuq_cli.scattering.likelihood.layout import Layout, key
 from aiuq_cli.scattering.likelihood.likelihood import Likelihood
 from aiuq_cli.scattering.likelihood.problem import Problem, Setup
-from aiuq_cli.scattering.likelihood.sandwich import Sandwich
+from aiuq_cli.scattering.likelihood.sandwich import Sandwich, variance_along
 from aiuq_cli.scattering.likelihood.term import Reading, Term
 from aiuq_cli.support.frozen import Frozen
 
@@ -81,4 +81,5 @@ class Maximum(Frozen):
         """Tracking N particles over n frames gives log MSD a variance of 1 / (N n). Noise makes this count err low."""
         step = np.zeros(len(self.sandwich.coordinates))
         step[self.layout.model] = self.problem.model.scaling
-        return max(1.0, 1 / (self.sandwich.errors(step)[0] * len(self.problem.rings.frames) + 1e-300))
+        variance = variance_along(*self.sandwich.own_amplitude(step))
+        return max(1.0, 1 / (variance * len(self.problem.rings.frames) + 1e-300))

@@ -108,10 +108,7 @@ def _reduce_uneven(
     stage, times = found.stage, found.frames.times
     assert times is not None
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
-    runs, geometry = (
-        stretches(found.frames.usable, False),
-        _geometry(spectrum, found, grid, ring_numbers),
-    )
+    runs, geometry = stretches(found.frames.usable, False), _geometry(spectrum, found, grid, ring_numbers)
     segments = empty_segments(runs, times, segment, differenced, len(grid.counts), bool(velocity.any()))
     frames, weights = np.concatenate(stretches(found.frames.usable, differenced)), _weights(geometry, plain)
     q = np.array([grid.qx, grid.qy])
@@ -158,10 +155,7 @@ def reduce_rings(
     (grid, order, ring_numbers), velocity = spectrum.grid.in_sectors(sectors), stage.followed_velocity
     part_of_frame = np.arange(len(spectrum.modes)) * stage.parts // len(spectrum.modes)
     runs = stretches(found.frames.usable & (np.diff(part_of_frame) == 0), differenced)
-    spans, geometry = (
-        2 * np.c_[grid.starts[:-1], grid.starts[1:]],
-        _geometry(spectrum, found, grid, ring_numbers),
-    )
+    spans, geometry = 2 * np.c_[grid.starts[:-1], grid.starts[1:]], _geometry(spectrum, found, grid, ring_numbers)
     (segments, batches), weights = _plan(runs, segment, spans, scored=not plain), _weights(geometry, plain)
     precise = found.signal.power > SINGLE_PRECISION * found.signal.structure[:, 0]
     q = np.array([grid.qx, grid.qy])

@@ -25,6 +25,11 @@ def covariance_of_sum(by_batch: Array) -> Array:
     return centred.T @ centred * len(centred) / (len(centred) - 1)
 
 
+def variance_along(scores: Array, information: Array) -> float:
+    """Of an estimate along one step, from what `Sandwich.own_amplitude` gives for it."""
+    return covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() / information.sum() ** 2
+
+
 class Departure(Frozen):
     """One-step estimates of terms that the fit leaves out."""
 
@@ -117,17 +122,11 @@ class Sandwich(Frozen):
         known = np.einsum("ra,rab,rb->r", efficient, information, efficient)
         return np.einsum("tra,ra->tr", self.scores, efficient), np.maximum(known, RIDGE)
 
-    def errors(self, step: Array) -> tuple[float, float]:
-        """The variance of an estimate along `step`, with each A free: as the scores give it, and as H claims it."""
-        scores, information = self.own_amplitude(step)
-        claimed = 1 / information.sum()
-        return covariance_of_sum(scores.sum(axis=1, keepdims=True)).item() * claimed**2, claimed
-
     @cached_property
     def discount(self) -> float:
         """How many times H overstates what is known of the size of the MSD."""
-        actual, claimed = self.errors(self.size_step)
-        return max(1.0, actual / claimed)
+        scores, information = self.by_size
+        return max(1.0, variance_along(scores, information) * information.sum())
 
     def departure(self, *terms: tuple[Array, Array]) -> Departure:
         """Estimate extra terms. Each pair is weights shaped (ring, term), and the step that they multiply."""

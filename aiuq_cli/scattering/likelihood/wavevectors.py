@@ -7,6 +7,7 @@ import numpy as np
 
 from aiuq_cli.models.model import Model, Values
 from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.dual import Dual
 from aiuq_cli.scattering.modes.geometry import Geometry
 from aiuq_cli.support.frozen import Frozen
 
@@ -15,6 +16,11 @@ def gamma_rule(dispersion: Any) -> list[tuple[Any, Any]]:
     """The nodes and weights of the two-point Gauss rule for a gamma distribution of mean 1 and this variance."""
     offset, tilt = np.sqrt(dispersion * (1 + dispersion)), np.sqrt(dispersion / (1 + dispersion))
     return [(1 + dispersion + side * offset, (1 - side * tilt) / 2) for side in (-1, 1)]
+
+
+def dispersion_of(mean: Array, mean_square: Array) -> Array:
+    """The variance over the squared mean. It stays above zero, as a gamma distribution needs."""
+    return np.maximum(mean_square / mean**2 - 1, 1e-6)
 
 
 class Wavevectors(Frozen):
@@ -53,6 +59,11 @@ class Wavevectors(Frozen):
         growth = (rate * dispersion) * msd
         decay = -np.expm1(np.log1p(growth) / -dispersion)
         return decay, (1 - decay) * rate / (1 + growth)
+
+    def isf(self, msd: Dual) -> Dual:
+        """f of Gaussian steps in the plane."""
+        decay, slope = self.decay(msd.value)
+        return msd.chain(1 - decay, -slope)
 
     def average(self, isf: Callable[[Array], Array]) -> Array:
         """The mean of a function of q, which takes q shaped (ring, 1)."""

@@ -19,6 +19,7 @@ MIN_STILL = 10.0  # times less than the usual power; a codec's repeat is not exa
 MAX_UNLIKE = 1.3  # the ratio of the lengths of uneven steps up to which they are compared
 MAX_NOISIER = 1.15  # a lost frame leaves the noise as it is, and a codec's key frame renews it
 MAX_SHIFTED = 0.25  # of the power of steps; what a shaking stage leaves behind has a tail that mimics lost frames
+PLACED = 0.5  # the chance from which a step is taken to span a lost frame
 MIN_RUNS = 6  # of three steps in a row
 
 
@@ -84,7 +85,7 @@ def _lost_frames(steps: StepSizes, usable: Array, noise_modes: Array) -> tuple[A
     (sizes, growth, shifts), chances, sure = steps, np.zeros(len(usable)), 0.0
     if shifts.sum() < MAX_SHIFTED * (shifts + sizes).sum():
         chances[usable], sure = double_steps(sizes / np.median(_around(sizes, 4 * NEIGHBOURS), axis=1), growth)
-    if sure and (lost := chances > 0.5).any():
+    if sure and (lost := chances > PLACED).any():
         noise = change_power(noise_modes).mean(axis=1)
         chances *= noise[lost].mean() <= MAX_NOISIER * noise[usable & ~lost].mean()
     return chances, sure
@@ -100,7 +101,7 @@ def with_hidden_jumps(frames: Frames, modes: Array, grid: Grid, noise_modes: Arr
         jumps = _outliers(_step_power(changes, grid) + 1e-30, frames.usable)[1]
     usable = frames.usable & ~jumps
     chances, sure = _lost_frames(step_sizes(modes, changes, grid, usable), usable, noise_modes)
-    jumps |= (chances > 0.5) & (sure == 1)
+    jumps |= (chances > PLACED) & (sure == 1)
     usable = usable & ~jumps
     suspected = sure * float(chances[usable].mean())
     return replace(frames, jumps=np.union1d(frames.jumps, np.flatnonzero(jumps)), usable=usable, suspected=suspected)

@@ -125,7 +125,8 @@ def _score(rate: Array, error: Array, parts: Array, runs: int) -> float:
 def find_patchiness(band: Band, cells: Cells, flow: FlowField | None, sheared: bool, particles: float) -> Patchiness:
     """`particles` is about how many are in view."""
     kept, lost = _by_part(cells.kept), _by_part(_without_flow(band, cells, flow) if flow else cells.lost)
-    lost -= kept * _lost_to_the_window(band, cells)
+    if band.shift.any():
+        lost -= kept * _lost_to_the_window(band, cells)
     runs, totals = len(kept), kept.sum(axis=0)
     parts = np.flatnonzero(
         totals > np.maximum(MIN_SIGNAL * totals.mean(), 3 * np.sqrt(runs) * kept.std(axis=0, ddof=1))

@@ -54,10 +54,9 @@ class PatchFit(Frozen):
 
 def _on_rings(term: Term, theirs: Array, own: Array) -> Term:
     """A term of the whole frame's fit, with any array over its rings' q carried over to other rings."""
-    arrays = {name: value for name, value in asdict(term).items() if isinstance(value, np.ndarray)}
     order = theirs.argsort()
-    weights = hat_functions(own, theirs[order]).T
-    return replace(term, **{name: value[..., order] @ weights for name, value in arrays.items()})
+    arrays = {name: value[..., order] for name, value in asdict(term).items() if isinstance(value, np.ndarray)}
+    return replace(term, **{name: value @ hat_functions(own, theirs[order]).T for name, value in arrays.items()})
 
 
 def _start(problem: Problem, whole: Maximum) -> tuple[Setup, dict[str, float]]:

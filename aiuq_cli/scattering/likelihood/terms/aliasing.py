@@ -11,6 +11,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Reading, Unknown
 from aiuq_cli.scattering.likelihood.terms.mixture import Mixture
+from aiuq_cli.scattering.likelihood.wavevectors import dispersion_of
 
 MEASURED = (1.2, 2.5)  # the q from which A is extrapolated: past its peak, and short of where aliases flatten it
 MIN_RINGS = 4
@@ -40,8 +41,8 @@ def aliasing_in(q: Array, amplitude: Array, at_nyquist: float, variance: float, 
     k2 = q[:, None] ** 2 + 4 * np.pi * (np.pi - np.outer(q, np.cos(ANGLES)))
     power = np.exp(np.multiply.outer([variance, SHARPER * variance], np.pi**2 - k2)) + 1e-100
     total, by_k2, by_k4 = (np.mean(power * k2**order, axis=-1) for order in range(3))
-    shares, dispersion = 4 * at_nyquist * total / amplitude, by_k4 / by_k2 * total / by_k2 - 1
-    return Aliasing(shares, by_k2 / total, dispersion.clip(1e-6), prior_weight)
+    q2 = by_k2 / total
+    return Aliasing(4 * at_nyquist * total / amplitude, q2, dispersion_of(q2, by_k4 / total), prior_weight)
 
 
 def propose(best: Maximum) -> Proposal | None:

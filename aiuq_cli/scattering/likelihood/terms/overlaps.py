@@ -13,6 +13,7 @@ from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.proposal import Candidate, Proposal
 from aiuq_cli.scattering.likelihood.term import Reading, Unknown
 from aiuq_cli.scattering.likelihood.terms.mixture import Mixture
+from aiuq_cli.scattering.likelihood.wavevectors import dispersion_of
 from aiuq_cli.scattering.modes.appearance import MIN_SATURATED
 
 SIDE = 192  # of the grid of wavevectors on which spectra are convolved
@@ -56,12 +57,12 @@ def overlaps_in(q: Array, amplitude: Array, expected: float, prior_weight: float
     k2_mean, k4_mean, product_mean = np.array(sums) / paired
     flat = plain[0, 0] * (2 * q.max() / np.pi) ** 2  # the mean of A over all the frame's modes
     sources = (  # power, q² and dispersion
-        (paired, 2 * k2_mean, (k4_mean + product_mean) / (2 * k2_mean**2) - 1),
-        (paired, k2_mean, k4_mean / k2_mean**2 - 1),
+        (paired, 2 * k2_mean, dispersion_of(2 * k2_mean, 2 * (k4_mean + product_mean))),
+        (paired, k2_mean, dispersion_of(k2_mean, k4_mean)),
         np.outer([flat, (2 * np.pi) ** 2, ALIASED_DISPERSION], np.ones(len(q))),
     )
     power, q2, dispersion = np.stack(sources, axis=1)
-    return Overlaps(power / amplitude, q2, dispersion.clip(1e-6), prior_weight, expected)
+    return Overlaps(power / amplitude, q2, dispersion, prior_weight, expected)
 
 
 def propose(best: Maximum) -> Proposal | None:

@@ -42,13 +42,8 @@ class Patches(Term):
 
     def apply(self, curve: Dual, context: Context, own: Variables) -> Dual:
         assert context.times
-        model, share = context.model, own["fast share"]
+        model, isf, share = context.model, context.wavevectors.isf, own["fast share"]
         msd = through(lambda t, *theta: model.msd(t, model.values(theta)), context.times, *context.theta)
-
-        def isf(msd: Dual) -> Dual:
-            decay, slope = context.wavevectors.decay(msd.value)
-            return msd.chain(1 - decay, -slope)
-
         slow = through(lambda *values: _sizes(*values)[0], own["spread"], share)
         fast = through(lambda *values: _sizes(*values)[1], own["spread"], share)
         return curve + (1 - share) * isf(slow * msd) + share * isf(fast * msd) - isf(msd)
