@@ -110,6 +110,8 @@ CAMERAS = {
     "blinking": (FBM, LAB | {"blinking": 8, "particles": 80}, {}),
     "recursive average, 0.6": (FBM, LAB | {"frame_memory": 0.6}, {}),
     "running mean of 4": (FBM, LAB | {"running_mean": 4}, {}),
+    "running mean of 4, vibration": (FBM, BUSY | {"running_mean": 4, "vibration": 0.8}, {}),
+    "recursive average, drift": (FBM, BUSY | {"frame_memory": 0.6, "drift_x": 0.5}, {}),
     "rolling bands": (FBM, LAB | {"bands": 0.1}, {}),
     "row noise": (FBM, LAB | {"row_noise": 4.5}, {}),
     "saturation": (FBM, LAB | {"saturation": 280}, {}),
@@ -120,7 +122,20 @@ CAMERAS = {
     "slow, less its mean image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_mean"}, {}),
     "slow, less its median image": (("bm", {"sigma2": 0.15}), LAB | {"edit": "less_median"}, {}),
     "H.264": (("fbm", {"sigma2": 0.4, "alpha": 0.9}), LAB | {"edit": "compressed"}, {}),
-    "one trapped bead": (("ou", {"plateau": 3.0, "tau": 4.0}), SMALL | {"particles": 1, "spot_size": 5}, {}),
+}
+
+
+def trap(plateau, **scene):
+    return ("ou", {"plateau": plateau, "tau": 4.0}), {"size": 128, "frames": 500, "particles": 1} | scene, {}
+
+
+BEADS = {
+    "large": trap(3.0, spot_size=5),
+    "large, in 48 × 48 px": trap(3.0, spot_size=5, size=48),
+    "stiff trap": trap(0.02, spot_size=2),
+    "stiff trap, shot noise": trap(0.1, spot_size=3, shot_noise=True, uneven_light=2),
+    "weak trap": trap(40.0, spot_size=3),
+    "among 5 stuck ones": trap(3.0, spot_size=5, stuck=5),
 }
 NO_BACKGROUND = {"stuck": 0, "uneven_light": 0}
 AXES = {"sigma2_major": 2.0, "sigma2_minor": 0.5, "angle": 30.0}
@@ -376,6 +391,7 @@ STUDIES = {  # with the usual number of seeds
     "recordings": (partial(coverage, RECORDINGS), 60),
     "shutters": (partial(coverage, SHUTTERS), 30),
     "optics": (partial(coverage, OPTICS), 20),
+    "beads": (partial(coverage, BEADS), 40),
     "cameras": (partial(coverage, CAMERAS), 20),
     "stages": (partial(coverage, STAGES), 40),
     "dynamics": (partial(coverage, DYNAMICS), 20),

@@ -60,6 +60,8 @@ def term_table(best: Maximum, x: Array) -> list[Record]:
         always["stage"] = (
             f"The {'vibration and ' * stage.unsteady}drift of the whole sample was measured and taken out."
         )
+    if undone := best.problem.survey.undone:
+        always["averaging"] = f"{undone.description}, which was undone."
     rows = [{"name": name, "parameters": {}, "description": text} for name, text in always.items()]
     readings = ((term, best.reading(term, x)) for term in best.setup.terms)
     return rows + [

@@ -1,6 +1,7 @@
 """The fit stage of each method, and what it hands to the intervals."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import replace
 from typing import Any
 
@@ -25,16 +26,23 @@ from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_fun
 from aiuq_cli.scattering.estimate.diagnostics import fit_notices
 from aiuq_cli.scattering.estimate.fit import Fit, fit_rings
 from aiuq_cli.scattering.estimate.intervals import SandwichUncertainty
-from aiuq_cli.scattering.estimate.shared_motion import drift_is_chance, drift_is_refuted, vibration_is_chance
+from aiuq_cli.scattering.estimate.shared_motion import (
+    STILL_BEHIND_FILTER,
+    drift_is_chance,
+    drift_is_refuted,
+    vibration_is_chance,
+)
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
+from aiuq_cli.scattering.likelihood.terms.averaging import FrameAveraging
+from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise
 from aiuq_cli.scattering.modes.grid import SECTORS
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Dynamics
 from aiuq_cli.settings.schema import FitSettings
 from aiuq_cli.support.decisions import Decision
-from aiuq_cli.support.errors import UsageError
+from aiuq_cli.support.errors import FitError, UsageError
 from aiuq_cli.support.frozen import Frozen
 from aiuq_cli.support.notices import Notice
 
@@ -125,16 +133,45 @@ class DefaultFit:
         self.pipeline.progress("fit", 0)
         return Fitted(fit_rings(problem, self.pipeline.q_range), follows)
 
-    def _compute(self) -> Fitted:
+    def _best(self, found: Fitted) -> Maximum:
+        return found.fit.maximum(self.problem(found.follows))
+
+    def _followed(self, how: Following = Following.NOTHING) -> Fitted:
         """What the survey took for motion of the whole sample may prove to be that of a few persistent particles."""
 
         def no_drift(best: Maximum, x: Array) -> Decision | None:
-            return drift_is_chance(best, x) or drift_is_refuted(best, lambda: self.problem(Following.NOTHING))
+            return drift_is_chance(best, x) or drift_is_refuted(best, lambda: self.problem(Following.NOTHING | how))
 
-        found = self._fitted(Following.VIBRATION)
+        found = self._fitted(Following.VIBRATION | how)
         for lesser, is_chance in ((Following.DRIFT, vibration_is_chance), (Following.NOTHING, no_drift)):
-            if decision := is_chance(found.fit.maximum(self.problem(found.follows)), found.fit.estimate):
-                found = replace(self._fitted(lesser), decisions=(*found.decisions, decision))
+            if decision := is_chance(self._best(found), found.fit.estimate):
+                found = replace(self._fitted(lesser | how), decisions=(*found.decisions, decision))
+        return found
+
+    def _behind_filter(self) -> Fitted | None:
+        """None if, once the filter is undone, nothing proves to move as a whole: neither the stage nor one particle."""
+
+        def moves(follows: Following) -> bool:
+            survey = self.rings(follows=follows).value.survey
+            return survey.stage.is_followed or bool(survey.lone)
+
+        with suppress(FitError):
+            if moves(Following.VIBRATION | Following.BEHIND_FILTER):
+                found = self._followed(Following.BEHIND_FILTER)
+                return found if moves(found.follows) else None
+        return None
+
+    def _compute(self) -> Fitted:
+        """A filter in time hides the stage's motion, and that motion can make the filter pass for a codec."""
+        found = self._followed()
+        survey, modelled = self.problem(found.follows).survey, found.fit.setup.term(FrameAveraging)
+        sure = modelled or survey.noise.is_running_mean
+        suspected = survey.seems_filtered and not self.pipeline.video.stack.lossy
+        behind = self._behind_filter() if (sure or suspected) and survey.frames.times is None else None
+        if behind and (sure or not behind.fit.setup.term(ColouredNoise)):
+            return behind
+        if modelled and survey.stage.is_followed:
+            return replace(self._fitted(Following.NOTHING), decisions=(*found.decisions, STILL_BEHIND_FILTER))
         return found
 
     def outcome(self, level: float, fitted: Fitted | None = None, profiled: bool = True) -> Outcome:

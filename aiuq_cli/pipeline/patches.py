@@ -113,6 +113,7 @@ class Patches:
         if np.mean(spectrum.spread) > MAX_MIXING * self._middle_q**2:
             raise FitError("It is too small or too narrow for particles whose images are this large.")
         whole = self._whole.problem()
+        spectrum = whole.survey.undone.undone(spectrum) if whole.survey.undone else spectrum
         frames, light, places = whole.survey.frames, whole.survey.light, whole.survey.places
         own = survey(spectrum, np.flatnonzero(~frames.usable), Following.DRIFT, frames.times, known=whole.survey)
         stage = own.stage if own.lone else _path(own.stage, whole.survey, spectrum.spread)

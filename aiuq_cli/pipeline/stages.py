@@ -33,6 +33,8 @@ from aiuq_cli.scattering.modes.spectrum import Block, Framing, Spectrum, transfo
 from aiuq_cli.scattering.recording.signal import QRange
 from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.scattering.recording.survey import Survey, survey
+from aiuq_cli.scattering.recording.time_filter import TimeFilter
+from aiuq_cli.scattering.space.surround import find_surround
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.decisions import Decision
@@ -49,10 +51,10 @@ VERSIONS = {
     "load": 3,
     "repairs": 1,
     "places": 1,
-    "transform": 10,
-    "rings": 16,
-    "fit": 16,
-    "intervals": 12,
+    "transform": 11,
+    "rings": 17,
+    "fit": 17,
+    "intervals": 13,
     "components": 1,
 }
 ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved
@@ -233,7 +235,11 @@ class Pipeline:
         def compute() -> Spectrum:
             loaded, blocks = self.load.value, self._clean_blocks("transform")
             numbers, preview = self.video.frames[loaded.start : loaded.stop], self.clean_preview()
-            spectrum = transform_video(blocks, numbers, preview, framing, loaded.cleaning.used, self.threads)
+            used = loaded.cleaning.used
+            if framing.windowed and (surround := find_surround(list(preview.values()), used)):
+                blocks, used = surround.of_blocks(blocks), surround.of_mask(used)
+                preview = {number: surround(frame) for number, frame in preview.items()}
+            spectrum = transform_video(blocks, numbers, preview, framing, used, self.threads)
             if self.settings.bin == 1:
                 return spectrum
             saturated = load.unbinned_saturation(self.video, loaded.rows)
@@ -271,25 +277,34 @@ class Pipeline:
         steps = np.r_[self._gaps(loaded.start, loaded.stop), torn - 1, torn].astype(int)
         return steps[(steps >= 0) & (steps < len(loaded.rows) - 1)]
 
-    def survey(self, spectrum: Spectrum, follows: Following) -> Survey:
-        return survey(spectrum, self.breaks(), follows, self.video.times(self.load.value.rows), threads=self.threads)
+    def survey(self, spectrum: Spectrum, follows: Following, undone: TimeFilter | None = None) -> Survey:
+        """`undone` is the filter that this spectrum has been freed from."""
+        breaks, times = np.r_[self.breaks(), : undone.start if undone else 0], self.video.times(self.load.value.rows)
+        found = survey(spectrum, breaks, follows & ~Following.BEHIND_FILTER, times, threads=self.threads)
+        return replace(found, undone=undone)
 
-    def _survey_with_places(self, spectrum: Spectrum, follows: Following) -> Survey:
-        found = self.survey(spectrum, follows).with_places(spectrum)
+    def _survey_with_places(self, spectrum: Spectrum, follows: Following, undone: TimeFilter | None) -> Survey:
+        found = self.survey(spectrum, follows, undone).with_places(spectrum)
         if found.places.strongly_sheared and found.stage.unsteady:  # fast and slow layers take turns to lead the mean
-            return self.survey(spectrum, Following.DRIFT).with_places(spectrum)
+            return self.survey(spectrum, Following.DRIFT, undone).with_places(spectrum)
         return found
+
+    def _surveyed(self, framing: Framing, follows: Following) -> tuple[Spectrum, Survey]:
+        spectrum, undone = self.transform(framing).value, None
+        self.progress("rings", 0)
+        if Following.BEHIND_FILTER in follows:
+            undone = self._surveyed(framing, Following.VIBRATION)[1].noise.filter
+        spectrum = undone.undone(spectrum) if undone else spectrum
+        if (framing, follows) not in self._surveys:
+            look = self._survey_with_places if framing.windowed else self.survey
+            self._surveys[framing, follows] = look(spectrum, follows, undone)
+        return spectrum, self._surveys[framing, follows]
 
     def rings(self, framing: Framing, recipe: Recipe) -> Stage[Reduction]:
         transform = self.transform(framing)
 
         def compute() -> Reduction:
-            spectrum = transform.value
-            self.progress("rings", 0)
-            if (key := (framing, recipe.follows)) not in self._surveys:
-                look = self._survey_with_places if framing.windowed else self.survey
-                self._surveys[key] = look(spectrum, recipe.follows)
-            found = self._surveys[key]
+            spectrum, found = self._surveyed(framing, recipe.follows)
             used = found if recipe.corrected else found.uncorrected()
             place = np.arange(len(used.frames.usable)) / len(used.frames.usable)
             used = used.keeping(used.frames.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))

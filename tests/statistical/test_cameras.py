@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import aiuq_cli as aiuq
+from aiuq_cli.scattering.space.surround import find_surround
 
 from conftest import LAB, holds
 
@@ -49,6 +50,27 @@ def test_what_averaged_particles_share_by_chance_is_not_followed_as_a_vibration(
     results = [aiuq.fit(recorded(running_mean=4, size=128, frames=200, seed=seed), exposure=0) for seed in range(3)]
     assert any("particles' own" in decision["outcome"] for result in results for decision in result["decisions"])
     assert [result.parameters["sigma2"].estimate for result in results] == pytest.approx([2] * 3, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        {"running_mean": 4, "vibration": 0.8},
+        {"running_mean": 4, "jitter": 0.4},
+        {"frame_memory": 0.6, "drift_x": 0.5},
+    ],
+    ids=str,
+)
+def test_frames_that_were_averaged_on_a_moving_stage_are_taken_apart(scene):
+    """Each was a quarter or more off while the filter was only modelled."""
+    result = aiuq.fit(recorded(particles=60, **scene), "fbm", exposure=0)
+    assert "undone" in changes(result)
+    assert result.msd.estimate[[0, 4]] == pytest.approx([2, 10], rel=0.08)
+
+
+def test_the_tiles_of_a_map_are_freed_from_the_filter_too():
+    result = aiuq.map(recorded(particles=60, running_mean=4, jitter=0.4), exposure=0, tile=64)
+    assert np.nanmedian(result.map.layers["sigma2"].estimate) == pytest.approx(2, rel=0.12)
 
 
 def test_a_sound_video_needs_no_term(brownian):
@@ -122,6 +144,39 @@ def test_one_trapped_bead_is_not_taken_for_the_stage(stuck):
     result = aiuq.fit(video, "ou", exposure=0)
     assert "one particle" in changes(result)
     assert {name: result.parameters[name].estimate for name in truth} == pytest.approx(truth, rel=0.25)
+
+
+BEADS = {  # the plateau, and the scene
+    "cut closely": (3, {"size": 48, "spot_size": 5}),
+    "in a stiff trap": (0.02, {"size": 160, "spot_size": 2}),
+    "with shot noise": (0.2, {"size": 96, "spot_size": 3, "shot_noise": True, "uneven_light": 2}),
+    "straying by its own width": (40, {"size": 96, "spot_size": 3}),
+    "in a running mean": (1, {"size": 64, "spot_size": 3, "running_mean": 3}),
+}
+
+
+@pytest.mark.parametrize(("plateau", "scene"), BEADS.values(), ids=BEADS)
+def test_one_bead_gives_the_msd_of_its_own_path(plateau, scene):
+    simulated = aiuq.simulate("ou", {"plateau": plateau, "tau": 4}, frames=300, particles=1, seed=2, **scene)
+    result, path = aiuq.fit(simulated.video, "ou", exposure=0), simulated.trajectories[:, 0]
+    assert not result.warnings
+    assert result.msd.estimate[1] == pytest.approx(((path[2:] - path[:-2]) ** 2).sum(axis=1).mean(), rel=0.1)
+
+
+def test_dirt_behind_one_bead_widens_its_interval():
+    simulated = aiuq.simulate("ou", {"plateau": 2, "tau": 4}, size=64, frames=300, particles=1, spot_size=3, seed=2)
+    dirt = np.roll(simulated.video.mean(axis=0) - 100, 4, axis=1) / 2
+    clean, dirty = (aiuq.fit(simulated.video + one, "ou", exposure=0).parameters["plateau"] for one in (0, dirt))
+    assert dirty.lower < clean.estimate < dirty.upper
+    assert dirty.upper / dirty.lower > 1.2 * clean.upper / clean.lower
+
+
+def test_a_faint_crowd_is_not_cut_away_around_one_bright_bead():
+    bead = aiuq.simulate("ou", {"plateau": 1, "tau": 2}, size=128, frames=128, particles=1, spot_size=2).video[::4]
+    crowd = aiuq.simulate("bm", {"sigma2": 9}, size=128, frames=32, particles=300, brightness=4, noise=0).video
+    assert bead[0][find_surround(list(bead), None).part].size < 30**2
+    surround = find_surround(list(bead + crowd), None)
+    assert surround is None or bead[0][surround.part].size == 128**2
 
 
 def test_blotchy_noise_around_one_bead_is_not_taken_for_particles_under_the_windows_slopes():

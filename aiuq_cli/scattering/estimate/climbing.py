@@ -62,7 +62,7 @@ def rough_climb(
     """Far enough to find the wavevectors that each ring mixes, which depend on the slope of A(q)."""
     tolerance = max(ROUGH, discount, _gain_of(ROUGH_CHANGE, likelihood))
     rough, geometry = maximise(likelihood, x, *bounds, tolerance, QUICK_EVALUATIONS), likelihood.rings.geometry
-    if problem.survey.lone:  # its modes are made alike within each ring, so only the window mixes them
+    if problem.survey.lone:  # its modes are made alike within each ring
         geometry = replace(geometry, q2_variance=0 * geometry.q2_variance)
     return rough, Wavevectors.mixed(geometry, *amplitude_slopes(likelihood, rough.ahead, rough.point.information))
 

@@ -102,11 +102,19 @@ class SandwichUncertainty(Frozen):
         What the particles share by chance cannot be told from a wander, and may be wrong by its own size. Strong
         shaking makes it look larger. And a drift carries the sample over the window's slopes, which adds to its decay.
         """
-        best, stage = self.best, self.problem.survey.stage
+        best, survey, stage = self.best, self.problem.survey, self.problem.survey.stage
         rings, step = best.likelihood.rings.geometry, best.msd(np.ones(1), self.fit.estimate)[0]
         by_window = 2 * rings.spread * stage.followed_speed**2 / (rings.q2[best.middle_ring] * step)
         terms = (term.doubt(best.reading(term)) for term in best.setup.terms)
-        return [self.problem.survey.frames.suspected, stage.chance / step, WINDOW_ERROR * by_window, *terms]
+        by_filter = survey.undone.doubt if survey.undone else 0.0
+        return [
+            survey.frames.suspected,
+            survey.lone.doubt,
+            by_filter,
+            stage.chance / step,
+            WINDOW_ERROR * by_window,
+            *terms,
+        ]
 
     @cached_property
     def widening(self) -> Array:

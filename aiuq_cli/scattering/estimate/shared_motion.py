@@ -8,7 +8,6 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.estimate.climbing import climb
 from aiuq_cli.scattering.likelihood.maximum import Maximum
 from aiuq_cli.scattering.likelihood.problem import Problem
-from aiuq_cli.scattering.likelihood.terms.averaging import FrameAveraging
 from aiuq_cli.scattering.recording.vibration import SURE_DRIFT
 from aiuq_cli.support.decisions import Decision
 
@@ -16,6 +15,13 @@ MIN_VIBRATION = 0.01  # of the MSD; less changes no result
 PERSISTENT = 3.0  # the growth of MSD / t, from lag 4 to the whole video, past which particles keep their course
 CHANCE_DRIFT = 4.0  # times the mean square that N such particles share: it is exceeded in one video of 50
 CHANCE_VIBRATION = 3.0  # the same for the steps of a vibration
+STILL_BEHIND_FILTER = Decision(
+    "Does the stage move once the filter in time is undone?",
+    np.nan,
+    np.nan,
+    "The shared steps are the particles' own, so they were kept.",
+    False,
+)
 
 
 def drift_is_chance(best: Maximum, x: Array) -> Decision | None:
@@ -55,7 +61,5 @@ def vibration_share(best: Maximum, x: Array) -> float:
     msd, shared = best.msd(lags, x), stage.variogram(len(lags) + 1)
     persistence = np.maximum(msd / (lags * msd[0]), 1)  # steady steps hide from the survey how few the particles are
     shares = shared[1:].sum(axis=1) / msd
-    left = averaging.step_share if (averaging := best.setup.term(FrameAveraging)) else 1.0
-    chance = stage.chance * (1 / left - 1 / lags)  # a filter hides most of it from one step, and not from many
-    shares *= shares > MIN_VIBRATION + CHANCE_VIBRATION * persistence * chance / msd[0]
+    shares *= shares > MIN_VIBRATION + CHANCE_VIBRATION * persistence * stage.chance / msd[0] * (1 - 1 / lags)
     return float(shares.max() / (1 + shares.max()))

@@ -11,7 +11,7 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.likelihood.problem import Problem, Setup
 from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.scattering.likelihood.terms.blur import Blur
-from aiuq_cli.scattering.likelihood.terms.noise import WhiteNoise
+from aiuq_cli.scattering.likelihood.terms.noise import PathNoise, WhiteNoise
 from aiuq_cli.scattering.likelihood.wavevectors import Wavevectors, rough_decay
 from aiuq_cli.scattering.recording.signal import MIN_CORE_RINGS, Span
 
@@ -75,10 +75,11 @@ def start_of(problem: Problem, span: Span) -> tuple[Setup, dict[str, float]]:
     decay = rough_decay(model, model.values(theta), wavevectors, 1.0 * signal.lags)
     ceiling = np.maximum(rings.ceiling, BLURRED_AWAY * structure[:, 0])
     amplitudes = np.log([_least_squares(decay, structure, noise)[0], structure[:, 0] * 1e-6, ceiling])
-    known = geometry.ring < len(lone := problem.survey.lone.amplitude)
-    amplitudes[:, known] = np.log(lone[geometry.ring[known]])
+    known = geometry.ring < len((lone := problem.survey.lone).amplitude)
+    amplitudes[:, known] = np.log(lone.amplitude[geometry.ring[known]])
     exposure = problem.exposure
     if problem.survey.appearance.interlaced and exposure is not None:
         exposure = min(TWO_FIELDS + exposure / 2, 1.0)
-    terms = Blur(exposure), WhiteNoise(np.full((len(rings), 1), unit), float(noise / unit))
+    white = WhiteNoise(np.full((len(rings), 1), unit), float(noise / unit))
+    terms = Blur(exposure), PathNoise(lone.noise[geometry.ring, None]) if known.all() else white
     return Setup(span, wavevectors, terms, amplitudes, USUAL_DISCOUNT), dict(zip(model.names, theta, strict=True))

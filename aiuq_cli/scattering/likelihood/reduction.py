@@ -94,7 +94,8 @@ def _ring_modes(spectrum: Spectrum, found: Survey, ring: int, places: Array, q: 
 
 
 def _geometry(spectrum: Spectrum, found: Survey, grid: Grid, ring_numbers: Array) -> Geometry:
-    spread = spectrum.appearance.lone_spread if found.lone else spectrum.spread
+    """One particle's modes are made from its path, and the window mixes none of them."""
+    spread = (0.0, 0.0) if found.lone else spectrum.spread
     return Geometry.of(grid, ring_numbers, spread, spectrum.window)
 
 

@@ -10,7 +10,6 @@ from aiuq_cli.numerics.binning import binned
 from aiuq_cli.support.frozen import Frozen
 
 SPOT_AREA = 7.0  # in squared widths, of the strong change that one moved particle makes
-ABOVE_BACKGROUND = 3.0  # times the lower quartile of the pixels' variance, which chance in 32 frames does not reach
 RIM = 0.3  # of the window's height
 MIN_ZEROS = 0.4  # of the time, for a usual pixel; noise that is cut off at its middle gives a half
 MORE_ZEROS = 0.12  # several times what chance gives over a fiftieth of the pixels
@@ -28,7 +27,6 @@ class Appearance(Frozen):
     smear: float  # see smear_limit
     rim: float  # see rim_share
     spots: float  # about how many particles show that they move
-    lone_spread: tuple[float, float]  # the window's spread, if all that moves proves to be one particle
 
     @property
     def interlaced(self) -> bool:
@@ -39,12 +37,6 @@ def rim_share(window: Array, variance: Array, noise: float, total: float) -> flo
     """Of the moving variance that passes the window, the share that comes from the foot of its slopes."""
     passed = np.where(variance > 4 * noise, variance, 0) * window**2
     return float(passed[window < RIM * window.max()].sum() / passed.size / max(passed.mean(), total, 1e-30))
-
-
-def beyond_the_background(variance: Array) -> Array:
-    """Of each pixel, if most show no particle. Coloured noise raises them all, by more than the noise at high q."""
-    background = np.partition(variance, variance.size // 4, axis=None)[variance.size // 4]
-    return np.where(variance > ABOVE_BACKGROUND * background, variance - background, 0)
 
 
 def moving_spots(frames: Iterable[Array], window: Array, width: float, noise: float) -> float:

@@ -14,7 +14,6 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.appearance import (
     Appearance,
-    beyond_the_background,
     interlacing,
     moving_spots,
     rim_share,
@@ -84,12 +83,13 @@ def _preview(frames: dict[int, Array], transform: FrameTransform, threads: int) 
 
     def moments(indices: list[int]) -> tuple[Array, Array]:
         total, squares = np.zeros_like(first), np.zeros_like(first.view(np.float32))
-        for index in indices:
-            change = transform(frames[index], index)
-            change -= first
-            lines[index] = lines_near_axes(change)
-            total += change
-            squares += np.square(parts := change.view(np.float32), out=parts)
+        for some in batched(indices, transform.together, strict=False):
+            changes = transform.of_frames([frames[index] for index in some], some)[0]
+            changes -= first
+            for index, change in zip(some, changes, strict=True):
+                lines[index] = lines_near_axes(change)
+                total += change
+                squares += np.square(parts := change.view(np.float32), out=parts)
         return total, squares[:, ::2] + squares[:, 1::2]
 
     others, count = list(frames)[1:], len(frames)
@@ -159,7 +159,6 @@ def _appearance(
         smear_limit(frames, window > 0, width) if framing.windowed and framing.aspect == 1 else np.inf,
         rim_share(window[sampled], variance, noise, moving),
         moving_spots(frames, window, width, noise),
-        window_spread(window, framing.aspect, beyond_the_background(variance), stride),
     )
 
 
@@ -179,11 +178,11 @@ def transform_video(
     spacing = ring_spacing(shape, framing.aspect, framing.windowed)
     grid = make_grid(padded, framing.aspect, ring_edges(spacing, framing.aspect, framing.windowed))
 
-    seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1), threads)
+    seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1, (), TOGETHER), threads)
     axes = seen.striped * framing.windowed
     if stripes := [Stripes.of(axis, list(preview.values()), window) for axis in axes]:
         grid = grid.without_axes(axes, 1.5 * spacing)  # the window spreads a line of modes by about one step
-        seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1, stripes), threads)
+        seen = _preview(preview, FrameTransform(window, padded, padded[1] // 2 + 1, stripes, TOGETHER), threads)
     seen = seen._replace(striped=axes)
     power = grid.ring_mean(seen.power[grid.column, grid.row].astype(float))
     noise = float(power[grid.edges[1:] >= 0.85 * grid.edges[-1]].mean())

@@ -36,6 +36,11 @@ class Frames(Frozen):
         usable = self.usable & (np.arange(len(self.usable)) >= count)
         return replace(self, jumps=self.jumps[self.jumps >= count], usable=usable)
 
+    def without_jumps(self, mistaken: Array) -> Frames:
+        usable = self.usable.copy()
+        usable[np.setdiff1d(mistaken, self.repeated)] = True
+        return replace(self, jumps=np.setdiff1d(self.jumps, mistaken), usable=usable)
+
     def require_even(self, method: str) -> None:
         if self.times is not None:
             raise UsageError(

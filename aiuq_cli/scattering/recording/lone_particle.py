@@ -14,12 +14,15 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
 from aiuq_cli.scattering.modes.power import power_of, reciprocal, turns
 from aiuq_cli.scattering.modes.spectrum import Spectrum
+from aiuq_cli.scattering.recording.rigid_motion import RigidMotion
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
 
 RIGID = 0.5  # of a ring's changes must be one shift of the mean image; N independent particles give 1 / N
+MIN_SIGNAL = 0.2  # of a ring's changes counts as signal, however noisy it is
 ONE_OBJECT = 0.65  # of the pattern must be round about one point; two like particles give a half
 OTHER_OBJECTS = 0.1  # of the pattern may lie away from that object, as noise does; more moves with it
+LONGEST_STEP = 20.0  # times the median square, which one step in a million exceeds
 FRAMES = 200  # that are looked at
 MIN_RINGS = 2
 ROUND_RINGS = 8  # in which a travelling particle is looked for
@@ -28,23 +31,30 @@ QUESTION = "Is all that moves one particle?"
 
 
 class LoneParticle(Frozen):
-    """mode(t) ≈ mean − i q·path(t) × pattern. The arrays are empty if there is no such particle."""
+    """mode(t) = dirt + pattern × exp(−i q·path(t)). The arrays are empty if there is no such particle."""
 
     pattern: Array = field(default_factory=lambda: np.zeros(0))  # for each mode of the first rings
     path: Array = field(default_factory=lambda: np.zeros(0))  # (frame, x and y)
     amplitude: Array = field(default_factory=lambda: np.zeros(0))  # A of each of those rings
+    noise: Array = field(default_factory=lambda: np.zeros(0))  # B of each, which the errors of the path make
+    doubt: float = 0.0  # the error of log MSD that dirt behind the particle may leave
     decisions: tuple[Decision, ...] = ()
 
     def __bool__(self) -> bool:
         return len(self.amplitude) > 0
+
+    def is_ordinary(self, steps: Array) -> Array:
+        """Whether chance could make each of these steps. Those of one particle scatter far more than a crowd's."""
+        squares = (np.diff(self.path, axis=0) ** 2).sum(axis=1)
+        return squares[steps] < LONGEST_STEP * np.median(squares)
 
     def modes(self, index: Array, q: Array) -> Array:
         """The particle alone, without what else changes in its image, as its focus does."""
         return self.pattern[index].astype(np.complex64) * turns(-self.path @ q)
 
 
-def _rigid_motion(modes: Array, grid: Grid) -> tuple[Array, Array, Array]:
-    """The pattern and the path that best explain the modes, and the share of each ring's variance that they do."""
+def _rigid_motion(modes: Array, grid: Grid, noise: float) -> tuple[Array, Array, Array]:
+    """The pattern and the path that best explain the modes, and the share of each ring's signal that they do."""
     mean, q = modes.mean(axis=0), np.array([grid.qx, grid.qy], np.float32)
     changes = modes - mean
     variance = grid.ring_mean(power_of(changes).mean(axis=0))
@@ -53,11 +63,10 @@ def _rigid_motion(modes: Array, grid: Grid) -> tuple[Array, Array, Array]:
     path = -(changes * (weights * mean).conj()).imag @ q.T @ np.linalg.pinv(curvature)
     size = np.mean((phases := path @ q) ** 2, axis=0)
     pattern = 1j * np.mean(phases * changes, axis=0) * reciprocal(size)
-    explained = grid.ring_mean(power_of(pattern) * size) * reciprocal(variance)
+    signal = np.maximum(variance - noise, MIN_SIGNAL * variance)
+    explained = grid.ring_mean(power_of(pattern) * size) * reciprocal(signal)
     weights *= grid.per_mode(explained > RIGID)
-    scale = np.vdot(weights * pattern, mean).real / (
-        weights @ power_of(pattern) + 1e-30
-    )  # dirt made the path too short
+    scale = np.vdot(weights * pattern, mean).real / (weights @ power_of(pattern) + 1e-30)  # dirt shortened the path
     return scale * pattern, path / (scale or 1), explained
 
 
@@ -111,11 +120,12 @@ class _Picture(Frozen):
 
 def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: Array) -> LoneParticle:
     """`sample` holds a few of each ring's modes, which is enough to rule one out."""
-    rigid = np.flatnonzero(_rigid_motion(sample[steps[:: 1 + len(steps) // FRAMES]], sampled)[2] > RIGID)
+    noise = spectrum.appearance.noise
+    rigid = np.flatnonzero(_rigid_motion(sample[steps[:: 1 + len(steps) // FRAMES]], sampled, noise)[2] > RIGID)
     if not len(rigid):
         return LoneParticle()
     grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), min(max(int(rigid[-1]) + 1, MIN_RINGS), MAX_RINGS))
-    pattern, path, _ = _rigid_motion(spectrum.modes[:, : len(index)], grid)
+    pattern, path, _ = _rigid_motion(spectrum.modes[:, : len(index)], grid, noise)
     if not pattern.any():
         return LoneParticle()
     picture = _Picture(pattern, grid)
@@ -125,9 +135,11 @@ def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: 
         return LoneParticle(decisions=(Decision(QUESTION, *test, "No: separate parts move as one.", False),))
     outcome = "The video shows one particle, so its motion was kept as its own, and its image set the amplitude."
     decision = Decision(QUESTION, share, ONE_OBJECT, outcome, True)
-    power = grid.ring_mean(power_of(pattern))
-    even = np.sqrt(grid.per_mode(power)) * np.exp(1j * np.angle(pattern))  # so that a ring's q is its plain mean
-    return LoneParticle(even, path, 2 * power, (decision,))
+    bead = RigidMotion(spectrum.modes[:, : len(index)], grid, path).refined()
+    power = grid.ring_mean(power_of(bead.pattern))
+    even = np.sqrt(grid.per_mode(power)) * np.exp(1j * np.angle(bead.pattern))  # so that a ring's q is its plain mean
+    kept = np.exp(-grid.ring_mean(grid.q2) * bead.path_error)
+    return LoneParticle(even, bead.path, 2 * power * kept, 2 * power * (1 - kept), 2 * bead.size_error, (decision,))
 
 
 def roams_alone(spectrum: Spectrum, steps: Array) -> Decision | None:

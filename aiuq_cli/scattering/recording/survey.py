@@ -30,6 +30,7 @@ from aiuq_cli.scattering.recording.noise import NoiseInTime, noise_in_time
 from aiuq_cli.scattering.recording.places import Places, look_at_places
 from aiuq_cli.scattering.recording.signal import PAIRS, Signal, elongation, lost_its_mean, rough_structure
 from aiuq_cli.scattering.recording.stage import Following, StagePath
+from aiuq_cli.scattering.recording.time_filter import TimeFilter
 from aiuq_cli.scattering.recording.uneven_drift import UnevenPhases
 from aiuq_cli.scattering.recording.vibration import exponent_if_stiff, with_vibration
 from aiuq_cli.support.decisions import Decision
@@ -41,6 +42,7 @@ SAMPLE_MODES = (8, 64)  # the fewest and the most from one ring
 MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: one still video in twenty
 MIN_RING_SCORE = 3.0  # standard errors by which a ring that counts as moving must outlast a frame
 MIN_MOTION_SCORE = 5.0  # the same for all rings together, which noise does not reach
+SMOOTHED = 0.3  # of the correlation that a filter gives Brownian steps; subdiffusion and noise lower it
 MAX_RIM = 0.8  # of the moving variance, under the foot of the window
 
 
@@ -55,6 +57,7 @@ class Survey(Frozen):
     lone: LoneParticle
     appearance: Appearance
     places: Places = field(default_factory=Places)  # see with_places
+    undone: TimeFilter | None = None  # the filter that the surveyed modes were freed from
 
     def require_motion(self) -> None:
         if not self.signal.motion_score > MIN_MOTION_SCORE:
@@ -67,6 +70,14 @@ class Survey(Frozen):
                 "Nearly all that moves is at the very edge of the frame, where motion cannot be told from coming and"
                 " going. Centre the sample, or cut off a clock or a flickering border with --roi."
             )
+
+    @property
+    def seems_filtered(self) -> bool:
+        """Whether the noise suggests a recursive filter, and the sample's steps are as smooth as it makes them."""
+        if not (found := self.noise.filter) or found.frames:
+            return False
+        one, two = self.signal.moving @ (self.signal.structure[:, :2] * reciprocal(self.signal.structure[:, :1]))
+        return bool(two / one / 2 - 1 > SMOOTHED * found.memory)
 
     def with_places(self, spectrum: Spectrum) -> Survey:
         """With a look at whether the flow or the motion differs over the frame."""
@@ -91,7 +102,8 @@ class Survey(Frozen):
         outcome = f"Stripes along each {lines} of pixels were taken out." if lines else "No."
         stripes = Decision("Do rows or columns have bands or noise of their own?", np.nan, np.nan, outcome, bool(lines))
         parts = self.noise, self.light, self.lone, self.stage, self.places
-        return stripes, *(decision for part in parts for decision in part.decisions)
+        filters = self.undone.decisions if self.undone else ()
+        return stripes, *filters, *(decision for part in parts for decision in part.decisions)
 
 
 def _steady_path(drift: Velocity, slip: Array, follows: Following) -> StagePath:
@@ -196,6 +208,8 @@ def survey(
     pairs = PAIRS // 4 if known else PAIRS  # a part needs them only for starting values
     sample = _Sample(spectrum, grid, modes, changes, noise, pairs, threads)
     found, seen = sample.surveyed(frames, follows)
+    if not known and found.lone:
+        return replace(found, frames=frames.without_jumps(frames.jumps[found.lone.is_ordinary(frames.jumps)]))
     if not known and times is None:
         fewer = with_hidden_jumps(frames, seen, grid, spectrum.noise_modes, found.stage.unsteady)
         same = np.array_equal(fewer.usable, frames.usable)

@@ -7,7 +7,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.binning import binned
-from aiuq_cli.scattering.modes.appearance import beyond_the_background, rim_share
+from aiuq_cli.scattering.modes.appearance import rim_share
 from aiuq_cli.scattering.modes.grid import (
     Grid,
     coarse_window,
@@ -129,11 +129,7 @@ class PatchTransforms:
 
         def spectrum(one: _Patch) -> Spectrum:
             window, own, grid = one.window, variance[one.patch.box], one.grid
-
-            def spread(signal: Array) -> tuple[float, float]:
-                x, y = window_spread(window, self._aspect, signal, 1)
-                return x / size**2, y / size**2
-
+            x, y = window_spread(window, self._aspect, own - 0.9 * noise, 1)
             rim = rim_share(window, own, noise, float(np.mean(own * window**2)) - noise)
             return replace(
                 camera,
@@ -142,8 +138,8 @@ class PatchTransforms:
                 brightness=one.brightness,
                 spacing=ring_spacing(window.shape, self._aspect) / size,
                 window=coarse_window(window),
-                spread=spread(own - 0.9 * noise),
-                appearance=replace(camera.appearance, rim=rim, lone_spread=spread(beyond_the_background(own))),
+                spread=(x / size**2, y / size**2),
+                appearance=replace(camera.appearance, rim=rim),
             )
 
         return [spectrum(one) for one in self._patches]

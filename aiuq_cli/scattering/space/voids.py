@@ -13,6 +13,7 @@ DARK_SHARE = 0.01  # of the pixels may be nearly black, if black is to mean that
 LEVELS = 4  # the most values that stuck pixels are looked for at
 MIN_STEP = 6.0  # noise deviations from a field stop's shadow to the field
 NOISE_SWING = 7.0  # noise deviations; the range of 32 frames of pure noise is about 4
+LIVELIER = 1.05  # times the shadow's squared range, which even faint particles give the field
 MIN_PICTURE = 0.15  # of the frame
 MIN_FIELD = 0.3  # of the frame; a smaller bright patch is as likely a cell or a droplet
 MAX_PENUMBRA = 0.25  # of the field's area
@@ -92,4 +93,5 @@ def field_stop(glimpse: Glimpse) -> Array | None:
     power = glimpse.swing.astype(float) ** 2
     quiet = np.mean(glimpse.swing[shadow] > NOISE_SWING * noise + 0.1 * np.sqrt(power[field].mean())) < 0.02
     edge_is_still = inside.any() and power[~inside & ~shadow & glimpse.used].mean() < 1.5 * power[inside].mean()
-    return ~field & glimpse.used if quiet and edge_is_still else None
+    holds_sample = power[field].mean() > LIVELIER * power[shadow].mean()
+    return ~field & glimpse.used if quiet and edge_is_still and holds_sample else None

@@ -17,12 +17,9 @@ from aiuq_cli.scattering.likelihood.term import Context, Reading, Step, Term, Un
 from aiuq_cli.scattering.likelihood.terms.noise import coloured_noise
 from aiuq_cli.scattering.likelihood.terms.noise import propose as propose_coloured_noise
 from aiuq_cli.scattering.recording.noise import LASTING_SCORE
+from aiuq_cli.scattering.recording.time_filter import TimeFilter
 
-MIN_CORRELATION = 0.12  # of the noise between frames; a weaker filter passes for a longer exposure
-MIN_GAIN = (
-    5.0  # in log-likelihood: the fitted rings must show it too, since sharp particles can reach the noise's modes
-)
-MEMORIES = np.arange(0.05, 0.905, 0.01)
+MIN_GAIN = 5.0  # in log-likelihood: the rings must show it too, since sharp particles can reach the noise's modes
 MEMORY_ERROR = 0.02
 TAIL = 1e-4  # of a recursive kernel, which is left out
 
@@ -66,46 +63,20 @@ class FrameAveraging(Term):
             + own["rounding"] * rounding
         )
 
-    @property
-    def step_share(self) -> float:
-        """What the filter leaves of the mean square of a Brownian step: the sum of its squared weights."""
-        return 1 / self.frames if self.frames else (1 - self.memory) / (1 + self.memory)
-
     def reported(self, reading: Reading) -> dict[str, float]:
         return {"frames": self.frames} if self.frames else {"memory": reading.values["memory"]}
 
     def describe(self, reading: Reading) -> str:
-        if self.frames:
-            return f"Each frame is a running mean of {self.frames}, which was modelled."
-        return f"Each frame keeps {reading.values['memory']:.0%} of the one before, which was modelled."
-
-
-def _best_kernel(variogram: Array, kernels: Array) -> tuple[int, float]:
-    """Which of the kernels (kernel, lag) fits level − size × h(lag) best, and its correlation between frames."""
-    fits = [np.linalg.lstsq(np.c_[np.ones(len(kernel)), -kernel], variogram) for kernel in kernels]
-    place = int(np.argmin([fit[1].sum() for fit in fits]))
-    level, size = fits[place][0]
-    return place, float(size / level * kernels[place, 0])
-
-
-def _filters(best: Maximum) -> list[FrameAveraging]:
-    """The filter that the mean square change of the noise at lags 1, 2, 3 and so on suggests, if any."""
-    variogram = best.problem.survey.noise.variogram
-    if len(lags := np.arange(1, len(variogram) + 1)) < 4:
-        return []
-    lengths = np.arange(2, len(lags))
-    place, correlation = _best_kernel(
-        variogram, np.r_[MEMORIES[:, None] ** lags, (1 - lags / lengths[:, None]).clip(0)]
-    )
-    memory, frames = (MEMORIES[place], 0) if place < len(MEMORIES) else (0.0, lengths[place - len(MEMORIES)])
-    term = FrameAveraging(int(frames), float(memory), 0.05 * variogram[0], best.sandwich.discount)
-    return [term] * (correlation > MIN_CORRELATION)
+        found = TimeFilter(self.frames, reading.values.get("memory", 0.0))
+        return f"{found.description}, which was modelled."
 
 
 def propose(best: Maximum) -> Proposal:
     """Noise that lasts comes from a filter, which smooths the signal too, or from a codec, which does not."""
     noise = best.problem.survey.noise
-    terms = [*_filters(best), *coloured_noise(best)] if noise.lasts and not best.problem.rings.uneven else []
+    terms: list[Term] = [*coloured_noise(best)] if noise.lasts and not best.problem.rings.uneven else []
+    if not best.problem.rings.uneven and (found := noise.filter):
+        terms.insert(0, FrameAveraging(found.frames, found.memory, 0.05 * noise.variogram[0], best.sandwich.discount))
     return Proposal("Does the noise last from frame to frame?", noise.score, LASTING_SCORE, terms, gain=MIN_GAIN)
 
 

@@ -13,6 +13,7 @@ from aiuq_cli.scattering.modes.geometry import Geometry
 from aiuq_cli.scattering.recording.survey import Survey
 
 KNOTS = 6  # of the noise against log q
+HELD = 1e9  # the weight of a prior that the data cannot move
 MAX_MEMORY = 0.9  # noise that lasts longer cannot be told from slow motion
 
 
@@ -30,6 +31,20 @@ class WhiteNoise(NoiseTerm):
 
     def describe(self, reading: Reading) -> str:
         return "The noise was taken to be white."
+
+
+class PathNoise(WhiteNoise):
+    """The errors of one particle's path. The basis is B as measured around it, which its own shot noise may raise.
+
+    The fit could not tell them from a shorter exposure, so the level is held, and its error goes to the intervals.
+    """
+
+    @property
+    def levels(self) -> tuple[Unknown, ...]:
+        return (Unknown("level", 1.2, 0.0, 10.0, 0.3, HELD),)
+
+    def describe(self, reading: Reading) -> str:
+        return "The noise in the particle's position was measured from its image."
 
 
 class ColouredNoise(NoiseTerm):

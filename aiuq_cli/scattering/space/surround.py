@@ -1,0 +1,167 @@
+"""A frame of the right size for one bead, as in the video of an optical trap.
+
+If the frame is cut closely, its first rings lie past the bead's signal, and the window's slopes bend the bead's image.
+If it is wide, the noise of all the empty pixels drowns a small motion. So the part that holds the bead is set in a
+still surround, which continues its background.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from aiuq_cli.numerics.arrays import Array
+from aiuq_cli.numerics.binning import binned
+from aiuq_cli.scattering.modes.grid import TAPER
+from aiuq_cli.scattering.modes.spectrum import Block
+from aiuq_cli.scattering.space.glimpse import middle_value
+from aiuq_cli.support.frozen import Frozen
+
+MIN_FRAMES = 16
+SAMPLED_SIDE = 32  # pixels along each axis, which are enough to see that particles are everywhere
+COARSEST_SIDE = 12
+STANDS_OUT = 3.0  # times the usual variance, which chance in 32 frames gives one pixel in twenty million
+PLAIN = 10.0  # the same, where brighter parts have more shot noise
+SMOOTHING = 4  # values along each axis from which that noise is found
+COMPACT = 0.25  # the largest radius, over the frame's side; particles in the middle three quarters have 0.31
+RIGID = 0.4  # of the changes must be two patterns, which a shift along x and y makes; N particles give 1 / N
+WHITE = 1.3  # the most that binning raises the variance of a mean, if particles add under 3 % to a pixel's noise
+STAYS = 0.5  # the least share of its variance by which a bead in a trap changes from one of these frames to the next
+EXTENT = 3.0  # radii from a bead's centre, within which its image changes
+SIDE = 18  # radii: the first ring then lies below the q at which a shift changes a Gaussian spot most
+FADING = 3.0  # radii, over which the surround levels off
+
+
+class Surround(Frozen):
+    part: tuple[slice, ...]  # of the recorded frame
+    margins: Array  # around that, as np.pad takes them
+    image: Array  # the new frame, less the mean of the part
+
+    def __call__(self, frame: Array) -> Array:
+        """The surround follows the part's mean, so that flicker draws no outline."""
+        part, (top, left) = frame[self.part], self.margins[:, 0]
+        whole = self.image + np.float32(part.mean())
+        whole[top : top + part.shape[0], left : left + part.shape[1]] = part
+        return whole
+
+    def of_blocks(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        return ((start, partial(lambda decode: map(self, decode()), decode)) for start, decode in blocks)
+
+    def of_mask(self, used: Array | None) -> Array | None:
+        return None if used is None else np.pad(used[self.part], self.margins, "edge")
+
+
+def _changes(frames: Iterable[Array]) -> Array:
+    values = np.array(list(frames), np.float32)
+    values -= values.mean(axis=(1, 2), keepdims=True)
+    return np.subtract(values, values.mean(axis=0), out=values)
+
+
+def _squares(values: Array) -> Array:
+    return np.einsum("tyx,tyx->yx", values, values)
+
+
+class _Changes(Frozen):
+    """A few frames less their mean image, with one value for each square of pixels."""
+
+    values: Array
+    used: Array  # bool
+    size: int
+
+    @cached_property
+    def variance(self) -> Array:
+        return _squares(self.values)
+
+    @cached_property
+    def noise(self) -> float:
+        return middle_value(self.variance[self.used]) + 1e-30
+
+    @cached_property
+    def _moving(self) -> Array:
+        return self.used & (self.variance > STANDS_OUT * self.noise)
+
+    @cached_property
+    def spot(self) -> tuple[Array, float]:
+        """The centre (y, x) and the root mean square radius of what stands out. A faint spot shows only its peak."""
+        places, weights = self.size * (np.argwhere(self._moving) + 0.5), self.variance[self._moving].astype(float)
+        centre = np.average(places, 0, weights)
+        square = np.average((places - centre) ** 2, 0, weights).sum()
+        return centre, float(np.sqrt(square + self.size**2 * STANDS_OUT / self.contrast))
+
+    @property
+    def contrast(self) -> float:
+        return float(self.variance[self.used].max(initial=0)) / self.noise
+
+    @property
+    def is_still(self) -> bool:
+        return not self._moving.any()
+
+    @property
+    def is_widespread(self) -> bool:
+        return not self.is_still and self.spot[1] > COMPACT * self.size * min(self.variance.shape)
+
+    @cached_property
+    def _steps(self) -> Array:
+        return np.diff(self.values[:, self._moving], axis=0).astype(float)
+
+    @property
+    def is_rigid(self) -> bool:
+        patterns = np.linalg.eigvalsh(self._steps @ self._steps.T)
+        return bool(patterns[-2:].sum() > RIGID * patterns.sum())
+
+    @property
+    def stays(self) -> bool:
+        return bool(np.vdot(self._steps, self._steps) / 2 > STAYS * self.variance[self._moving].sum())
+
+
+def _evening(frames: Sequence[Array], used: Array) -> Array:
+    """A factor for each 2 × 2 pixels that evens out shot noise, which is all that their finest detail holds."""
+    rows = (np.diff(frame, axis=0, prepend=np.float32(0))[1::2] for frame in frames)
+    detail = _squares(_changes(row[:, 1::2] - row[:, :-1:2] for row in rows))
+    smooth = binned(np.pad(detail, (0, SMOOTHING), "reflect"), SMOOTHING).repeat(SMOOTHING, 0).repeat(SMOOTHING, 1)
+    noise = smooth[: len(detail), : detail.shape[1]]
+    usual = middle_value(noise[used]) + 1e-3 * noise.max() + 1e-30
+    return np.sqrt(usual / noise.clip(usual))
+
+
+def _scales(frames: Sequence[Array], used: Array) -> Iterator[_Changes]:
+    """Binned by 2, 4, 8 and so on."""
+    used, size = binned(used, 2) == 4, 2
+    yield _Changes(values := _changes(binned(frame, 2) for frame in frames) * _evening(frames, used), used, size)
+    while min(used.shape) >= 2 * COARSEST_SIDE:
+        values, used, size = np.array([binned(one, 2) for one in values]), binned(used, 2) == 4, 2 * size
+        yield _Changes(values, used, size)
+
+
+def _surround(frames: Sequence[Array], centre: Array, radius: float, part: tuple[slice, ...]) -> Surround | None:
+    mean = np.mean([frame[part] for frame in frames], axis=0, dtype=float)
+    shape, centre = np.array(mean.shape), centre - [one.start for one in part]
+    clear = (np.maximum(shape, SIDE * radius) * TAPER / 2 + EXTENT * radius) / (1 - TAPER / 2)  # of the window's slopes
+    least = (clear - [centre, shape - centre]).clip(0)
+    margins = np.ceil(least + (SIDE * radius - shape - least.sum(axis=0)).clip(0) / 2).astype(int).T
+    if not margins.any():
+        return None
+    level = np.median(np.r_[mean[[0, -1]].ravel(), mean[:, [0, -1]].ravel()])
+    outside = (np.r_[a:0:-1, np.zeros(side), 1 : b + 1] for (a, b), side in zip(margins, shape, strict=True))
+    image = np.pad(mean - level, margins, "edge") * np.exp(-np.add.outer(*outside) / (FADING * radius))
+    return Surround(part, margins, (image + level - mean.mean()).astype(np.float32))
+
+
+def find_surround(frames: Sequence[Array], used: Array | None) -> Surround | None:
+    """From a few frames across the video. None unless all that moves is one small rigid thing.
+
+    The rest of the frame is left out only if it holds white noise, and the bead is not on its way there.
+    """
+    used = np.ones(frames[0].shape, bool) if used is None else used
+    stride = max(1, min(used.shape) // SAMPLED_SIDE)
+    pixels = _Changes(_changes(frame[::stride, ::stride] for frame in frames), used[::stride, ::stride], stride)
+    if len(frames) < MIN_FRAMES or (pixels.is_widespread and pixels.contrast > PLAIN):
+        return None
+    scales = list(_scales(frames, used))
+    clearest = max(scales, key=lambda one: one.contrast)
+    if clearest.is_still or clearest.is_widespread or not clearest.is_rigid:
+        return None
+    (centre, radius), fourfold = clearest.spot, scales[:2][-1]
+    alone = clearest.stays and fourfold.noise < WHITE * fourfold.size**2 * pixels.noise
+    ends = (centre[:, None] + np.array([-1, 1]) * (EXTENT * radius if alone else np.inf)).clip(0, max(frames[0].shape))
+    return _surround(frames, centre, radius, tuple(slice(*pair) for pair in ends.round().astype(int).tolist()))
