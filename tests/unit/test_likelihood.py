@@ -29,7 +29,7 @@ from aiuq_cli.scattering.likelihood.terms.codec import CodecLag
 from aiuq_cli.scattering.likelihood.terms.drift import DriftError
 from aiuq_cli.scattering.likelihood.terms.flow import Shear, VaryingFlow
 from aiuq_cli.scattering.likelihood.terms.focus import Focus
-from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise, WhiteNoise
+from aiuq_cli.scattering.likelihood.terms.noise import ColouredNoise, PathNoise, WhiteNoise
 from aiuq_cli.scattering.likelihood.terms.overlaps import overlaps_in
 from aiuq_cli.scattering.likelihood.terms.patches import Patches
 from aiuq_cli.scattering.likelihood.terms.registry import CANDIDATES
@@ -113,6 +113,7 @@ EVERY_TERM = [
     WhiteNoise(np.full((6, 1), 100.0)),
     ColouredNoise(np.random.default_rng(0).uniform(50, 100, (6, 3)), 20.0),
     DriftError(),
+    PathNoise(np.full((6, 1), 30.0)),
     Patches(0.5, 10.0),
     aliasing_in(np.linspace(1, 3, 6), np.geomspace(100, 10, 6), 5.0, 0.3, 10.0),
     overlaps_in(np.linspace(0.2, 0.7, 6), np.geomspace(100, 10, 6), 0.1, 10.0),

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
-from aiuq_cli.numerics.binning import binned
+from aiuq_cli.numerics.binning import binned, middle_of
 from aiuq_cli.scattering.modes.grid import TAPER
 from aiuq_cli.scattering.modes.spectrum import Block
 from aiuq_cli.scattering.space.glimpse import middle_value
@@ -19,6 +19,7 @@ from aiuq_cli.support.frozen import Frozen
 
 MIN_FRAMES = 16
 SAMPLED_SIDE = 32  # pixels along each axis, which are enough to see that particles are everywhere
+GLANCE_SIDE = 128
 COARSEST_SIDE = 12
 STANDS_OUT = 3.0  # times the usual variance, which chance in 32 frames gives one pixel in twenty million
 PLAIN = 10.0  # the same, where brighter parts have more shot noise
@@ -124,12 +125,20 @@ def _evening(frames: Sequence[Array], used: Array) -> Array:
     return np.sqrt(usual / noise.clip(usual))
 
 
-def _scales(frames: Sequence[Array], used: Array) -> Iterator[_Changes]:
-    """Binned by 2, 4, 8 and so on."""
-    used, size = binned(used, 2) == 4, 2
+def _is_white(coarse: _Changes, pixels: _Changes) -> bool:
+    return coarse.noise < WHITE * coarse.size**2 * pixels.noise
+
+
+def _scales(frames: Sequence[Array], used: Array, pixels: _Changes) -> Iterator[_Changes]:
+    """Binned by 2, 4, 8 and so on. A large frame whose middle holds more than noise is spared the finest."""
+    middle, size = middle_of(used.shape, GLANCE_SIDE), 2
+    glance = _Changes(_changes(binned(frame[middle], 4) for frame in frames), binned(used[middle], 4) == 4**2, 4)
+    if not _is_white(glance, pixels) and (first := min(used.shape) // GLANCE_SIDE) > 1:
+        frames, used, size = [binned(frame, first) for frame in frames], binned(used, first) == first**2, 2 * first
+    used = binned(used, 2) == 2**2
     yield _Changes(values := _changes(binned(frame, 2) for frame in frames) * _evening(frames, used), used, size)
     while min(used.shape) >= 2 * COARSEST_SIDE:
-        values, used, size = np.array([binned(one, 2) for one in values]), binned(used, 2) == 4, 2 * size
+        values, used, size = np.array([binned(one, 2) for one in values]), binned(used, 2) == 2**2, 2 * size
         yield _Changes(values, used, size)
 
 
@@ -157,11 +166,10 @@ def find_surround(frames: Sequence[Array], used: Array | None) -> Surround | Non
     pixels = _Changes(_changes(frame[::stride, ::stride] for frame in frames), used[::stride, ::stride], stride)
     if len(frames) < MIN_FRAMES or (pixels.is_widespread and pixels.contrast > PLAIN):
         return None
-    scales = list(_scales(frames, used))
+    scales = list(_scales(frames, used, pixels))
     clearest = max(scales, key=lambda one: one.contrast)
     if clearest.is_still or clearest.is_widespread or not clearest.is_rigid:
         return None
-    (centre, radius), fourfold = clearest.spot, scales[:2][-1]
-    alone = clearest.stays and fourfold.noise < WHITE * fourfold.size**2 * pixels.noise
+    (centre, radius), alone = clearest.spot, clearest.stays and _is_white(scales[:2][-1], pixels)
     ends = (centre[:, None] + np.array([-1, 1]) * (EXTENT * radius if alone else np.inf)).clip(0, max(frames[0].shape))
     return _surround(frames, centre, radius, tuple(slice(*pair) for pair in ends.round().astype(int).tolist()))
