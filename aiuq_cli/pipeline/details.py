@@ -60,9 +60,9 @@ def term_table(best: Maximum, x: Array) -> list[Record]:
         always["stage"] = (
             f"The {'vibration and ' * stage.unsteady}drift of the whole sample was measured and taken out."
         )
+    rows: list[Record] = [{"name": name, "parameters": {}, "description": text} for name, text in always.items()]
     if undone := best.problem.survey.undone:
-        always["averaging"] = f"{undone.description}, which was undone."
-    rows = [{"name": name, "parameters": {}, "description": text} for name, text in always.items()]
+        rows.append({"name": "averaging", "parameters": undone.reported, "description": undone.decisions[0].outcome})
     readings = ((term, best.reading(term, x)) for term in best.setup.terms)
     return rows + [
         {"name": term.name, "parameters": term.reported(reading), "description": term.describe(reading)}

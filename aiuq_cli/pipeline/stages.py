@@ -279,7 +279,8 @@ class Pipeline:
 
     def survey(self, spectrum: Spectrum, follows: Following, undone: TimeFilter | None = None) -> Survey:
         """`undone` is the filter that this spectrum has been freed from."""
-        breaks, times = np.r_[self.breaks(), : undone.start if undone else 0], self.video.times(self.load.value.rows)
+        breaks = np.r_[self.breaks(), np.arange(undone.start if undone else 0)]
+        times = self.video.times(self.load.value.rows)
         found = survey(spectrum, breaks, follows & ~Following.BEHIND_FILTER, times, threads=self.threads)
         return replace(found, undone=undone)
 

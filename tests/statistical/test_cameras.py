@@ -179,6 +179,13 @@ def test_a_faint_crowd_is_not_cut_away_around_one_bright_bead():
     assert surround is None or bead[0][surround.part].size == 128**2
 
 
+@pytest.mark.parametrize("scene", [{"brightness": 8}, {"bands": 0.3, "brightness": 40}], ids=str)
+def test_the_one_place_where_a_crowd_stands_out_by_chance_is_no_bead(scene):
+    for seed in range(12):
+        video = recorded(8, frames=32, particles=8, seed=seed, **scene)
+        assert find_surround(list(video), None) is None
+
+
 def test_blotchy_noise_around_one_bead_is_not_taken_for_particles_under_the_windows_slopes():
     """The bead lies where the window is flat, so no q is mixed with another."""
     video = aiuq.simulate(

@@ -53,7 +53,7 @@ class LoneParticle(Frozen):
         return self.pattern[index].astype(np.complex64) * turns(-self.path @ q)
 
 
-def _rigid_motion(modes: Array, grid: Grid, noise: float) -> tuple[Array, Array, Array]:
+def _first_order(modes: Array, grid: Grid, noise: float) -> tuple[Array, Array, Array]:
     """The pattern and the path that best explain the modes, and the share of each ring's signal that they do."""
     mean, q = modes.mean(axis=0), np.array([grid.qx, grid.qy], np.float32)
     changes = modes - mean
@@ -121,11 +121,11 @@ class _Picture(Frozen):
 def find_lone_particle(spectrum: Spectrum, sample: Array, sampled: Grid, steps: Array) -> LoneParticle:
     """`sample` holds a few of each ring's modes, which is enough to rule one out."""
     noise = spectrum.appearance.noise
-    rigid = np.flatnonzero(_rigid_motion(sample[steps[:: 1 + len(steps) // FRAMES]], sampled, noise)[2] > RIGID)
+    rigid = np.flatnonzero(_first_order(sample[steps[:: 1 + len(steps) // FRAMES]], sampled, noise)[2] > RIGID)
     if not len(rigid):
         return LoneParticle()
     grid, index = spectrum.grid.thinned(len(spectrum.grid.qx), min(max(int(rigid[-1]) + 1, MIN_RINGS), MAX_RINGS))
-    pattern, path, _ = _rigid_motion(spectrum.modes[:, : len(index)], grid, noise)
+    pattern, path, _ = _first_order(spectrum.modes[:, : len(index)], grid, noise)
     if not pattern.any():
         return LoneParticle()
     picture = _Picture(pattern, grid)

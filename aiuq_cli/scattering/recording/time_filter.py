@@ -39,6 +39,10 @@ class TimeFilter(Frozen):
         return self.first + (2 * self.frames or 1)
 
     @property
+    def reported(self) -> dict[str, float]:
+        return {"frames": self.frames} if self.frames else {"memory": self.memory}
+
+    @property
     def description(self) -> str:
         if self.frames:
             return f"Each frame is a running mean of {self.frames}"

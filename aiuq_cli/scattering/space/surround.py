@@ -14,19 +14,21 @@ from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.binning import binned, middle_of
 from aiuq_cli.scattering.modes.grid import TAPER
 from aiuq_cli.scattering.modes.spectrum import Block
-from aiuq_cli.scattering.space.glimpse import middle_value
+from aiuq_cli.scattering.space.glimpse import grown, middle_value
 from aiuq_cli.support.frozen import Frozen
 
 MIN_FRAMES = 16
 SAMPLED_SIDE = 32  # pixels along each axis, which are enough to see that particles are everywhere
-GLANCE_SIDE = 128
-COARSEST_SIDE = 12
+GLANCE_SIDE = 128  # of the middle of a frame, which is enough to see whether it holds more than noise
+COARSEST_SIDE = 12  # the fewest squares along each axis that frames are binned to
 STANDS_OUT = 3.0  # times the usual variance, which chance in 32 frames gives one pixel in twenty million
 PLAIN = 10.0  # the same, where brighter parts have more shot noise
 SMOOTHING = 4  # values along each axis from which that noise is found
 COMPACT = 0.25  # the largest radius, over the frame's side; particles in the middle three quarters have 0.31
-RIGID = 0.4  # of the changes must be two patterns, which a shift along x and y makes; N particles give 1 / N
+RIGID = 0.4  # of the changes must be one shift; N particles give 1 / N, and one that strays by its width a half
+NEAR = 2  # squares
 WHITE = 1.3  # the most that binning raises the variance of a mean, if particles add under 3 % to a pixel's noise
+DOMINANT = 0.5  # of the variance must be the bead's if the rest is not white, since that may be a crowd
 STAYS = 0.5  # the least share of its variance by which a bead in a trap changes from one of these frames to the next
 EXTENT = 3.0  # radii from a bead's centre, within which its image changes
 SIDE = 18  # radii: the first ring then lies below the q at which a shift changes a Gaussian spot most
@@ -94,6 +96,11 @@ class _Changes(Frozen):
         return float(self.variance[self.used].max(initial=0)) / self.noise
 
     @property
+    def share(self) -> float:
+        """Of all the variance, that of what stands out."""
+        return float(self.variance[self._moving].sum() / self.variance[self.used].sum())
+
+    @property
     def is_still(self) -> bool:
         return not self._moving.any()
 
@@ -101,18 +108,19 @@ class _Changes(Frozen):
     def is_widespread(self) -> bool:
         return not self.is_still and self.spot[1] > COMPACT * self.size * min(self.variance.shape)
 
-    @cached_property
-    def _steps(self) -> Array:
-        return np.diff(self.values[:, self._moving], axis=0).astype(float)
-
-    @property
-    def is_rigid(self) -> bool:
-        patterns = np.linalg.eigvalsh(self._steps @ self._steps.T)
-        return bool(patterns[-2:].sum() > RIGID * patterns.sum())
+    def is_shift_of(self, image: Array) -> bool:
+        """Whether this image's slopes explain the steps in and around what stands out, beyond the noise."""
+        near = grown(self._moving, NEAR) & self.used
+        slopes = np.transpose([binned(slope, self.size)[near] for slope in np.gradient(image)])
+        steps = np.diff(self.values[:, near], axis=0).astype(float) / np.sqrt(2)
+        shifted = steps @ np.linalg.qr(slopes).Q
+        explained, whole = (np.vdot(part, part) - part.shape[1] * self.noise for part in (shifted, steps))
+        return bool(explained > RIGID * max(whole, STANDS_OUT * self.noise))
 
     @property
     def stays(self) -> bool:
-        return bool(np.vdot(self._steps, self._steps) / 2 > STAYS * self.variance[self._moving].sum())
+        steps = np.diff(self.values[:, self._moving], axis=0)
+        return bool(np.vdot(steps, steps) / 2 > STAYS * self.variance[self._moving].sum())
 
 
 def _evening(frames: Sequence[Array], used: Array) -> Array:
@@ -142,8 +150,8 @@ def _scales(frames: Sequence[Array], used: Array, pixels: _Changes) -> Iterator[
         yield _Changes(values, used, size)
 
 
-def _surround(frames: Sequence[Array], centre: Array, radius: float, part: tuple[slice, ...]) -> Surround | None:
-    mean = np.mean([frame[part] for frame in frames], axis=0, dtype=float)
+def _surround(mean_image: Array, centre: Array, radius: float, part: tuple[slice, ...]) -> Surround | None:
+    mean = mean_image[part]
     shape, centre = np.array(mean.shape), centre - [one.start for one in part]
     clear = (np.maximum(shape, SIDE * radius) * TAPER / 2 + EXTENT * radius) / (1 - TAPER / 2)  # of the window's slopes
     least = (clear - [centre, shape - centre]).clip(0)
@@ -159,6 +167,7 @@ def _surround(frames: Sequence[Array], centre: Array, radius: float, part: tuple
 def find_surround(frames: Sequence[Array], used: Array | None) -> Surround | None:
     """From a few frames across the video. None unless all that moves is one small rigid thing.
 
+    Where a crowd is faint, or bands outweigh it, one place may stand out by chance. Its changes are no shift.
     The rest of the frame is left out only if it holds white noise, and the bead is not on its way there.
     """
     used = np.ones(frames[0].shape, bool) if used is None else used
@@ -168,8 +177,11 @@ def find_surround(frames: Sequence[Array], used: Array | None) -> Surround | Non
         return None
     scales = list(_scales(frames, used, pixels))
     clearest = max(scales, key=lambda one: one.contrast)
-    if clearest.is_still or clearest.is_widespread or not clearest.is_rigid:
+    if clearest.is_still or clearest.is_widespread:
         return None
-    (centre, radius), alone = clearest.spot, clearest.stays and _is_white(scales[:2][-1], pixels)
+    white, mean = _is_white(scales[:2][-1], pixels), np.mean(frames, axis=0, dtype=float)
+    if not ((white or clearest.share > DOMINANT) and clearest.is_shift_of(mean)):
+        return None
+    (centre, radius), alone = clearest.spot, white and clearest.stays
     ends = (centre[:, None] + np.array([-1, 1]) * (EXTENT * radius if alone else np.inf)).clip(0, max(frames[0].shape))
-    return _surround(frames, centre, radius, tuple(slice(*pair) for pair in ends.round().astype(int).tolist()))
+    return _surround(mean, centre, radius, tuple(slice(*pair) for pair in ends.round().astype(int).tolist()))

@@ -63,12 +63,14 @@ class FrameAveraging(Term):
             + own["rounding"] * rounding
         )
 
+    def _fitted(self, reading: Reading) -> TimeFilter:
+        return TimeFilter(self.frames, reading.values.get("memory", 0.0))
+
     def reported(self, reading: Reading) -> dict[str, float]:
-        return {"frames": self.frames} if self.frames else {"memory": reading.values["memory"]}
+        return self._fitted(reading).reported
 
     def describe(self, reading: Reading) -> str:
-        found = TimeFilter(self.frames, reading.values.get("memory", 0.0))
-        return f"{found.description}, which was modelled."
+        return f"{self._fitted(reading).description}, which was modelled."
 
 
 def propose(best: Maximum) -> Proposal:
