@@ -12,12 +12,12 @@ from aiuq_cli.pipeline.provenance import result_record
 from aiuq_cli.pipeline.ranking import common_fits
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline
+from aiuq_cli.pipeline.surveys import View
 from aiuq_cli.results.compare import CompareResult
 from aiuq_cli.results.part import plain
 from aiuq_cli.scattering.estimate.comparison import evidence
 from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
-from aiuq_cli.scattering.recording.stage import Following
 from aiuq_cli.settings.estimation import Candidates, Method
 from aiuq_cli.settings.schema import CompareSettings, FitSettings
 from aiuq_cli.settings.video import Scales, Selection
@@ -35,11 +35,11 @@ def _candidates(settings: CompareSettings) -> list[str]:
     return [name for name, model in MODELS.items() if not (model.flows or (model.needs_no_background and static))]
 
 
-def _held_out(stage: DefaultFit, follows: Following) -> list[Rings]:
+def _held_out(stage: DefaultFit, view: View) -> list[Rings]:
     """The early and the late rings, split by the steps that can be used: a frozen end has none."""
-    usable = stage.problem(follows).survey.frames.usable
+    usable = stage.problem(view).survey.frames.usable
     split = int(np.searchsorted(usable.cumsum(), TRAINING * usable.sum(), "right")) / len(usable)
-    return [stage.rings(follows=follows, part=part, segment=SEGMENT).value.rings for part in ((0, split), (split, 1))]
+    return [stage.rings(view=view, part=part, segment=SEGMENT).value.rings for part in ((0, split), (split, 1))]
 
 
 @on_video
@@ -48,17 +48,17 @@ def run(pipeline: Pipeline, settings: CompareSettings) -> CompareResult:
     choices = {name: FitSettings(**shared, model=name) for name in _candidates(settings)}
     stages = {name: DefaultFit(pipeline, choice, MODELS[name]) for name, choice in choices.items()}
     common = common_fits(stages)
-    fits, follows, discount, first = common.fits, common.follows, common.discount, stages[next(iter(common.fits))]
-    early, late = _held_out(first, follows)
-    found = {name: evidence(stages[name].problem(follows), fit, early, late) for name, fit in fits.items()}
-    frames, rows = len(first.problem(follows).rings.frames), list[Record]()
+    fits, view, discount, first = common.fits, common.view, common.discount, stages[next(iter(common.fits))]
+    early, late = _held_out(first, view)
+    found = {name: evidence(stages[name].problem(view), fit, early, late) for name, fit in fits.items()}
+    frames, rows = len(first.problem(view).rings.frames), list[Record]()
     bics = {name: (one.deviance + common.penalty * one.complexity) / discount for name, one in found.items()}
     for name, one in found.items():
         pipeline.progress("intervals", len(rows) / len(found))
         described: Record = {"parameters": {}, "warnings": []}
         with contextlib.suppress(FitError):
             outcome = stages[name].outcome(
-                settings.level, Fitted(fits[name], follows), bics[name] < min(bics.values()) + RULED_OUT
+                settings.level, Fitted(fits[name], view), bics[name] < min(bics.values()) + RULED_OUT
             )
             described = describe(MODELS[name], outcome, choices[name], pipeline.scale, frames)
         rows.append(

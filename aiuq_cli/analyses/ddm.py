@@ -127,7 +127,7 @@ def _two_time(whole: _Rings) -> tuple[ddm.TwoTime, Arrays]:
 @on_video
 def run(pipeline: Pipeline, settings: DdmSettings) -> ddm.DdmResult:
     scale, spectrum = pipeline.scale, pipeline.transform(pipeline.framing(not settings.raw, everything=True)).value
-    survey = pipeline.survey(spectrum, Following.NOTHING if settings.raw else Following.DRIFT)
+    survey = pipeline.surveys.plain(spectrum, Following.NOTHING if settings.raw else Following.DRIFT)
     pipeline.progress("structure function", 0)
     rings, length, time = range(*survey.signal.named_span(pipeline.q_range)), scale.length_unit, scale.time_unit
     series = Series.of(spectrum, survey.uncorrected() if settings.raw else survey, rings)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from aiuq_cli.numerics.uncertainty import Uncertainty
 from aiuq_cli.pipeline import details
 from aiuq_cli.pipeline.record import Record
 from aiuq_cli.pipeline.stages import Pipeline, Recipe, Reduction, Stage
+from aiuq_cli.pipeline.surveys import View
 from aiuq_cli.scattering.baselines import published
 from aiuq_cli.scattering.baselines.classical import fit_each_ring, structure_function
 from aiuq_cli.scattering.estimate.diagnostics import fit_notices
@@ -84,7 +86,7 @@ class Outcome(Frozen):
 
 class Fitted(Frozen):
     fit: Fit
-    follows: Following
+    view: View
     decisions: tuple[Decision, ...] = ()  # why less is followed than the survey found
 
 
@@ -101,7 +103,7 @@ class DefaultFit:
         self.recipe = Recipe(
             True, settings.background == "static", settings.segment or SEGMENT, SECTORS if model.axes else 1
         )
-        self._problems: dict[Following, Problem] = {}
+        self._problems: dict[View, Problem] = {}
         key = _model_key(settings, model, pipeline.scale)
         calibration = pipeline.video.calibration
         key = key and (key, calibration.exposure_share, pipeline.q_range, calibration.optics, pipeline.scale)
@@ -110,12 +112,11 @@ class DefaultFit:
     def rings(self, **changes: Any) -> Stage[Reduction]:
         return self.pipeline.rings(self.pipeline.framing(windowed=True), replace(self.recipe, **changes))
 
-    def problem(self, follows: Following | None = None) -> Problem:
-        follows = self.stage.value.follows if follows is None else follows
-        if follows not in self._problems:
-            reduction = self.rings(follows=follows).value
+    def problem(self, view: View | None = None) -> Problem:
+        if (view := view or self.stage.value.view) not in self._problems:
+            reduction = self.rings(view=view).value
             calibration = self.pipeline.video.calibration
-            self._problems[follows] = Problem(
+            self._problems[view] = Problem(
                 reduction.rings,
                 reduction.survey,
                 self.model,
@@ -125,58 +126,56 @@ class DefaultFit:
                 self.pipeline.video.stack.lossy,
                 self.pipeline.threads,
             )
-        return self._problems[follows]
+        return self._problems[view]
 
-    def _fitted(self, follows: Following) -> Fitted:
-        problem = self.problem(follows)
+    def _fitted(self, view: View) -> Fitted:
+        problem = self.problem(view)
         self.pipeline.release_large_transforms()
         self.pipeline.progress("fit", 0)
-        return Fitted(fit_rings(problem, self.pipeline.q_range), follows)
+        return Fitted(fit_rings(problem, self.pipeline.q_range), view)
 
-    def _best(self, found: Fitted) -> Maximum:
-        return found.fit.maximum(self.problem(found.follows))
-
-    def _followed(self, how: Following = Following.NOTHING) -> Fitted:
+    def _followed(self, unfiltered: bool) -> Fitted:
         """What the survey took for motion of the whole sample may prove to be that of a few persistent particles."""
 
         def no_drift(best: Maximum, x: Array) -> Decision | None:
-            return drift_is_chance(best, x) or drift_is_refuted(best, lambda: self.problem(Following.NOTHING | how))
+            at_rest = partial(self.problem, View(unfiltered, Following.NOTHING))
+            return drift_is_chance(best, x) or drift_is_refuted(best, at_rest)
 
-        found = self._fitted(Following.VIBRATION | how)
+        found = self._fitted(View(unfiltered))
         for lesser, is_chance in ((Following.DRIFT, vibration_is_chance), (Following.NOTHING, no_drift)):
-            if decision := is_chance(self._best(found), found.fit.estimate):
-                found = replace(self._fitted(lesser | how), decisions=(*found.decisions, decision))
+            if decision := is_chance(found.fit.maximum(self.problem(found.view)), found.fit.estimate):
+                found = replace(self._fitted(View(unfiltered, lesser)), decisions=(*found.decisions, decision))
         return found
 
     def _behind_filter(self) -> Fitted | None:
         """None if, once the filter is undone, nothing proves to move as a whole: neither the stage nor one particle."""
 
-        def moves(follows: Following) -> bool:
-            survey = self.rings(follows=follows).value.survey
+        def moves(view: View) -> bool:
+            survey = self.problem(view).survey
             return survey.stage.is_followed or bool(survey.lone)
 
         with suppress(FitError):
-            if moves(Following.VIBRATION | Following.BEHIND_FILTER):
-                found = self._followed(Following.BEHIND_FILTER)
-                return found if moves(found.follows) else None
+            if moves(View(unfiltered=True)) and moves((found := self._followed(unfiltered=True)).view):
+                return found
         return None
 
     def _compute(self) -> Fitted:
         """A filter in time hides the stage's motion, and that motion can make the filter pass for a codec."""
-        found = self._followed()
-        survey, modelled = self.problem(found.follows).survey, found.fit.setup.term(FrameAveraging)
+        found = self._followed(unfiltered=False)
+        survey, modelled = self.problem(found.view).survey, found.fit.setup.term(FrameAveraging)
         sure = modelled or survey.noise.is_running_mean
         suspected = survey.seems_filtered and not self.pipeline.video.stack.lossy
         behind = self._behind_filter() if (sure or suspected) and survey.frames.times is None else None
         if behind and (sure or not behind.fit.setup.term(ColouredNoise)):
             return behind
         if modelled and survey.stage.is_followed:
-            return replace(self._fitted(Following.NOTHING), decisions=(*found.decisions, STILL_BEHIND_FILTER))
+            still = self._fitted(View(follows=Following.NOTHING))
+            return replace(still, decisions=(*found.decisions, STILL_BEHIND_FILTER))
         return found
 
     def outcome(self, level: float, fitted: Fitted | None = None, profiled: bool = True) -> Outcome:
         fitted = fitted or self.stage.value
-        fit, problem, scale = fitted.fit, self.problem(fitted.follows), self.pipeline.scale
+        fit, problem, scale = fitted.fit, self.problem(fitted.view), self.pipeline.scale
         uncertainty, survey = SandwichUncertainty(problem, fit, level, profiled), problem.survey
         velocity = details.velocity(survey, scale, level)
         found = {
@@ -192,10 +191,8 @@ class DefaultFit:
         }
         if self.model.axes:
             found["isotropy"] = details.isotropy_test(problem, uncertainty)
-        notices = [
-            *self.pipeline.notices(survey, drifts=fitted.follows > Following.NOTHING and not self.model.flows),
-            *fit_notices(uncertainty.best, fit),
-        ]
+        drifts = fitted.view.follows > Following.NOTHING and not self.model.flows
+        notices = [*self.pipeline.notices(survey, True, drifts, widened=True), *fit_notices(uncertainty.best, fit)]
         return Outcome(uncertainty, notices, found, velocity if self.model.flows else {})
 
 
@@ -212,9 +209,8 @@ def _unused(settings: FitSettings) -> list[Notice]:
 
 
 def _published(pipeline: Pipeline, settings: FitSettings, model: Model) -> Method:
-    recipe = Recipe(
-        False, False, settings.segment or published.SEGMENT, SECTORS if model.axes else 1, Following.NOTHING
-    )
+    sectors, view = SECTORS if model.axes else 1, View(follows=Following.NOTHING)
+    recipe = Recipe(False, False, settings.segment or published.SEGMENT, sectors, view)
     rings, key = pipeline.rings(pipeline.framing(windowed=False), recipe), _model_key(settings, model, pipeline.scale)
 
     def compute() -> published.PublishedFit:
@@ -249,7 +245,7 @@ def _classical(pipeline: Pipeline, settings: FitSettings, model: Model) -> Metho
 
     def outcome() -> Outcome:
         spectrum = transform.value
-        survey, edges = pipeline.survey(spectrum, Following.NOTHING), spectrum.grid.edges
+        survey, edges = pipeline.surveys.plain(spectrum, Following.NOTHING), spectrum.grid.edges
         survey.require_motion()
         structure = structure_function(spectrum, survey.uncorrected(), pipeline.threads)
         span = (0, survey.signal.core) if pipeline.q_range == "auto" else survey.signal.named_span(pipeline.q_range)

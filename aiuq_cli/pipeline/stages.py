@@ -25,15 +25,14 @@ from aiuq_cli.pipeline.identity import digest_of, digest_of_bytes, digest_of_fil
 from aiuq_cli.pipeline.left_out import LeftOut
 from aiuq_cli.pipeline.memory import value_budget
 from aiuq_cli.pipeline.record import Progress
+from aiuq_cli.pipeline.surveys import Surveys, View
 from aiuq_cli.scattering.estimate.diagnostics import frame_notices, recording_notices
 from aiuq_cli.scattering.likelihood.reduction import reduce_rings
 from aiuq_cli.scattering.likelihood.rings import Rings
 from aiuq_cli.scattering.likelihood.segments import SEGMENT
 from aiuq_cli.scattering.modes.spectrum import Block, Framing, Spectrum, transform_video
 from aiuq_cli.scattering.recording.signal import QRange
-from aiuq_cli.scattering.recording.stage import Following
-from aiuq_cli.scattering.recording.survey import Survey, survey
-from aiuq_cli.scattering.recording.time_filter import TimeFilter
+from aiuq_cli.scattering.recording.survey import Survey
 from aiuq_cli.scattering.space.surround import find_surround
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Selection
@@ -52,8 +51,8 @@ VERSIONS = {
     "repairs": 1,
     "places": 1,
     "transform": 11,
-    "rings": 17,
-    "fit": 17,
+    "rings": 18,
+    "fit": 18,
     "intervals": 13,
     "components": 1,
 }
@@ -107,7 +106,7 @@ class Recipe(Frozen):
     differenced: bool = True
     segment: int = SEGMENT
     sectors: int = 1
-    follows: Following = Following.VIBRATION
+    view: View = View()
     part: tuple[float, float] = (0.0, 1.0)  # of the video's length
 
 
@@ -130,7 +129,6 @@ class Pipeline:
         self._writer = ThreadPoolExecutor(1) if self.threads > 1 else None
         self._writes: dict[str, Future[None]] = {}
         self._transforms: dict[Framing, Stage[Spectrum]] = {}
-        self._surveys: dict[tuple[Framing, Following], Survey] = {}
         self._reductions: dict[tuple[Framing, Recipe], Stage[Reduction]] = {}
         self._preview: dict[int, Array] = {}  # from the load stage, until the first transform has used it
         self._last_pass: load.CleanPass | None = None
@@ -277,35 +275,17 @@ class Pipeline:
         steps = np.r_[self._gaps(loaded.start, loaded.stop), torn - 1, torn].astype(int)
         return steps[(steps >= 0) & (steps < len(loaded.rows) - 1)]
 
-    def survey(self, spectrum: Spectrum, follows: Following, undone: TimeFilter | None = None) -> Survey:
-        """`undone` is the filter that this spectrum has been freed from."""
-        breaks = np.r_[self.breaks(), np.arange(undone.start if undone else 0)]
-        times = self.video.times(self.load.value.rows)
-        found = survey(spectrum, breaks, follows & ~Following.BEHIND_FILTER, times, threads=self.threads)
-        return replace(found, undone=undone)
-
-    def _survey_with_places(self, spectrum: Spectrum, follows: Following, undone: TimeFilter | None) -> Survey:
-        found = self.survey(spectrum, follows, undone).with_places(spectrum)
-        if found.places.strongly_sheared and found.stage.unsteady:  # fast and slow layers take turns to lead the mean
-            return self.survey(spectrum, Following.DRIFT, undone).with_places(spectrum)
-        return found
-
-    def _surveyed(self, framing: Framing, follows: Following) -> tuple[Spectrum, Survey]:
-        spectrum, undone = self.transform(framing).value, None
-        self.progress("rings", 0)
-        if Following.BEHIND_FILTER in follows:
-            undone = self._surveyed(framing, Following.VIBRATION)[1].noise.filter
-        spectrum = undone.undone(spectrum) if undone else spectrum
-        if (framing, follows) not in self._surveys:
-            look = self._survey_with_places if framing.windowed else self.survey
-            self._surveys[framing, follows] = look(spectrum, follows, undone)
-        return spectrum, self._surveys[framing, follows]
+    @cached_property
+    def surveys(self) -> Surveys:
+        return Surveys(self.breaks(), self.video.times(self.load.value.rows), self.threads)
 
     def rings(self, framing: Framing, recipe: Recipe) -> Stage[Reduction]:
         transform = self.transform(framing)
 
         def compute() -> Reduction:
-            spectrum, found = self._surveyed(framing, recipe.follows)
+            spectrum = transform.value
+            self.progress("rings", 0)
+            spectrum, found = self.surveys.of(spectrum, framing, recipe.view)
             used = found if recipe.corrected else found.uncorrected()
             place = np.arange(len(used.frames.usable)) / len(used.frames.usable)
             used = used.keeping(used.frames.usable & (recipe.part[0] <= place) & (place < recipe.part[1]))
@@ -316,8 +296,11 @@ class Pipeline:
             (framing, recipe), replace(stage, stored=transform.stored or framing.windowed)
         )
 
-    def notices(self, found: Survey, corrected: bool = True, drifts: bool = True) -> list[Notice]:
-        """What is wrong with the recording. `drifts` is False where a net velocity is no fault."""
+    def notices(self, found: Survey, corrected: bool, drifts: bool = True, widened: bool = False) -> list[Notice]:
+        """What is wrong with the recording. `drifts` is False where a net velocity is no fault.
+
+        `widened` says that the intervals allow for frames that may have been lost.
+        """
         start, stop, frames = self.load.value.start, self.load.value.stop, self.video.frames
         notices = []
         if trimmed := len(frames) - (stop - start):
@@ -327,7 +310,7 @@ class Pipeline:
                     f"{trimmed} blank frames at the ends were left out; check that the recording finished.",
                 )
             )
-        notices += frame_notices(found, frames[start:stop], self._gaps(start, stop), corrected)
+        notices += frame_notices(found, frames[start:stop], self._gaps(start, stop), widened)
         return [*notices, *self._left_out().notices(), *recording_notices(found, self.scale, corrected, drifts)]
 
     def _left_out(self) -> LeftOut:

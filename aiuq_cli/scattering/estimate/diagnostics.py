@@ -30,7 +30,7 @@ def listed(frames: Array) -> str:
     return ", ".join(map(str, frames[:5])) + f" and {len(frames) - 5} more" * (len(frames) > 5)
 
 
-def frame_notices(survey: Survey, numbers: range, gaps: Array, corrected: bool) -> Iterator[Notice]:
+def frame_notices(survey: Survey, numbers: range, gaps: Array, widened: bool) -> Iterator[Notice]:
     """`numbers` are the surveyed frames as the file counts them."""
     number = np.array(numbers)
     if len(survey.frames.blank):
@@ -51,7 +51,7 @@ def frame_notices(survey: Survey, numbers: range, gaps: Array, corrected: bool) 
             " faster disk or at a lower rate.",
         )
     elif survey.frames.suspected > MIN_LOST:
-        done = "so the intervals are widened" if corrected else "and this method does not allow for it"
+        done = "so the intervals are widened" if widened else "and this method does not allow for it"
         yield Notice(
             "dropped_frames",
             f"Some steps look as if a frame was lost in them, which would make the MSD too high, {done}; record with"

@@ -33,6 +33,17 @@ class Appearance(Frozen):
         return self.interlacing > INTERLACED
 
 
+def less_mean_image(frames: Iterable[Array]) -> Array:
+    """Shaped (frame, y, x). Each frame also loses its own mean, which a flickering lamp changes."""
+    values = np.array(list(frames), np.float32)
+    values -= values.mean(axis=(1, 2), keepdims=True)
+    return np.subtract(values, values.mean(axis=0), out=values)
+
+
+def summed_squares(frames: Array) -> Array:
+    return np.einsum("tyx,tyx->yx", frames, frames)
+
+
 def rim_share(window: Array, variance: Array, noise: float, total: float) -> float:
     """Of the moving variance that passes the window, the share that comes from the foot of its slopes."""
     passed = np.where(variance > 4 * noise, variance, 0) * window**2

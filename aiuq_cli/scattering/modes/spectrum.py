@@ -15,9 +15,11 @@ from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.appearance import (
     Appearance,
     interlacing,
+    less_mean_image,
     moving_spots,
     rim_share,
     saturated_share,
+    summed_squares,
     was_subtracted_and_clipped,
 )
 from aiuq_cli.scattering.modes.grid import (
@@ -141,16 +143,13 @@ def _appearance(
     """With the window's spread. `moving` is a pixel's variance beyond the noise, and `width` is a particle's."""
     stride = max(1, min(window.shape) // 128)
     sampled = (slice(stride // 2, None, stride),) * 2
-    samples: list[Array] = [frame[sampled] for frame in frames]
-    sample = np.array(samples, np.float32)
+    sample = np.array([frame[sampled] for frame in frames], np.float32)
     if framing.windowed and was_subtracted_and_clipped(sample):
         raise InputError(
             "A mean or median image was subtracted from these frames, and what fell below zero was cut off, which"
             " makes motion look faster. Fit the frames as they were recorded: a static background does no harm."
         )
-    sample -= sample.mean(axis=(1, 2), keepdims=True)
-    sample -= sample.mean(axis=0)
-    variance = np.einsum("tyx,tyx->yx", sample, sample) / (len(sample) - 1)
+    variance = summed_squares(less_mean_image(sample)) / (len(sample) - 1)
     return window_spread(window, framing.aspect, variance - 0.9 * noise, stride), Appearance(
         noise,
         saturated_share(frames),

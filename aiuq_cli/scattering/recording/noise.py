@@ -1,6 +1,7 @@
 """How the noise changes with time, from modes so high in q that they hold little else."""
 
 from copy import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class NoiseInTime(Frozen):
     def lasts(self) -> bool:
         return self.score > LASTING_SCORE
 
-    @property
+    @cached_property
     def filter(self) -> TimeFilter | None:
         """One that would make it last so. A codec may mimic it, which only a fit of the signal can tell."""
         return find_filter(self.variogram, self.scatter, self.starting) if self.lasts else None

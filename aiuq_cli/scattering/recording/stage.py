@@ -4,7 +4,7 @@ Velocities are (x, y) in pixel widths a frame, and step t leads from frame t to 
 """
 
 from copy import replace
-from enum import IntFlag
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -19,13 +19,12 @@ from aiuq_cli.support.frozen import Frozen
 SLOW_PERIOD = 32  # frames; at longer periods, a change under the window's slopes looks like the sample's own motion
 
 
-class Following(IntFlag):
+class Following(IntEnum):
     """Which motion of the whole sample is taken out, if it is found."""
 
     NOTHING = 0
     DRIFT = 1
     VIBRATION = 2  # and drift
-    BEHIND_FILTER = 4  # with either: once a filter in time is undone
 
 
 def _path(steps: Array) -> Array:

@@ -16,7 +16,7 @@ from aiuq_cli.support.frozen import Frozen
 
 MIN_CORRELATION = 0.12  # of the noise between frames; a weaker filter passes for a longer exposure
 MEMORIES = np.arange(0.05, 0.901, 0.002)
-MEMORY_ERROR = 0.8  # over the memory, times the relative error of the noise's power, as simulated noise gives it
+ERROR_GAIN = 0.8  # a memory's error × that memory, over the noise power's relative error, in simulated noise
 MIN_LAGS = 4
 LEAST_ROUNDING = 1e-3  # of the noise, which is about the error with which it is measured
 
@@ -106,4 +106,4 @@ def find_filter(variogram: Array, error: float, first: int) -> TimeFilter | None
     if best >= len(MEMORIES):
         return TimeFilter(best - len(MEMORIES) + 2, 0.0, rounding, first)
     memory = float(MEMORIES[best])
-    return TimeFilter(0, memory, rounding, first, 2 * MEMORY_ERROR * error / memory / (1 - memory))
+    return TimeFilter(0, memory, rounding, first, 2 * ERROR_GAIN * error / memory / (1 - memory))

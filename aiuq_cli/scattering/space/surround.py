@@ -12,6 +12,7 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.binning import binned, middle_of
+from aiuq_cli.scattering.modes.appearance import less_mean_image, summed_squares
 from aiuq_cli.scattering.modes.grid import TAPER
 from aiuq_cli.scattering.modes.spectrum import Block
 from aiuq_cli.scattering.space.glimpse import grown, middle_value
@@ -54,16 +55,6 @@ class Surround(Frozen):
         return None if used is None else np.pad(used[self.part], self.margins, "edge")
 
 
-def _changes(frames: Iterable[Array]) -> Array:
-    values = np.array(list(frames), np.float32)
-    values -= values.mean(axis=(1, 2), keepdims=True)
-    return np.subtract(values, values.mean(axis=0), out=values)
-
-
-def _squares(values: Array) -> Array:
-    return np.einsum("tyx,tyx->yx", values, values)
-
-
 class _Changes(Frozen):
     """A few frames less their mean image, with one value for each square of pixels."""
 
@@ -73,7 +64,7 @@ class _Changes(Frozen):
 
     @cached_property
     def variance(self) -> Array:
-        return _squares(self.values)
+        return summed_squares(self.values)
 
     @cached_property
     def noise(self) -> float:
@@ -126,7 +117,7 @@ class _Changes(Frozen):
 def _evening(frames: Sequence[Array], used: Array) -> Array:
     """A factor for each 2 × 2 pixels that evens out shot noise, which is all that their finest detail holds."""
     rows = (np.diff(frame, axis=0, prepend=np.float32(0))[1::2] for frame in frames)
-    detail = _squares(_changes(row[:, 1::2] - row[:, :-1:2] for row in rows))
+    detail = summed_squares(less_mean_image(row[:, 1::2] - row[:, :-1:2] for row in rows))
     smooth = binned(np.pad(detail, (0, SMOOTHING), "reflect"), SMOOTHING).repeat(SMOOTHING, 0).repeat(SMOOTHING, 1)
     noise = smooth[: len(detail), : detail.shape[1]]
     usual = middle_value(noise[used]) + 1e-3 * noise.max() + 1e-30
@@ -140,11 +131,16 @@ def _is_white(coarse: _Changes, pixels: _Changes) -> bool:
 def _scales(frames: Sequence[Array], used: Array, pixels: _Changes) -> Iterator[_Changes]:
     """Binned by 2, 4, 8 and so on. A large frame whose middle holds more than noise is spared the finest."""
     middle, size = middle_of(used.shape, GLANCE_SIDE), 2
-    glance = _Changes(_changes(binned(frame[middle], 4) for frame in frames), binned(used[middle], 4) == 4**2, 4)
-    if not _is_white(glance, pixels) and (first := min(used.shape) // GLANCE_SIDE) > 1:
+
+    def glance() -> _Changes:
+        return _Changes(
+            less_mean_image(binned(frame[middle], 4) for frame in frames), binned(used[middle], 4) == 4**2, 4
+        )
+
+    if (first := min(used.shape) // GLANCE_SIDE) > 1 and not _is_white(glance(), pixels):
         frames, used, size = [binned(frame, first) for frame in frames], binned(used, first) == first**2, 2 * first
     used = binned(used, 2) == 2**2
-    yield _Changes(values := _changes(binned(frame, 2) for frame in frames) * _evening(frames, used), used, size)
+    yield _Changes(values := less_mean_image(binned(frame, 2) for frame in frames) * _evening(frames, used), used, size)
     while min(used.shape) >= 2 * COARSEST_SIDE:
         values, used, size = np.array([binned(one, 2) for one in values]), binned(used, 2) == 2**2, 2 * size
         yield _Changes(values, used, size)
@@ -170,10 +166,12 @@ def find_surround(frames: Sequence[Array], used: Array | None) -> Surround | Non
     Where a crowd is faint, or bands outweigh it, one place may stand out by chance. Its changes are no shift.
     The rest of the frame is left out only if it holds white noise, and the bead is not on its way there.
     """
+    if len(frames) < MIN_FRAMES:
+        return None
     used = np.ones(frames[0].shape, bool) if used is None else used
     stride = max(1, min(used.shape) // SAMPLED_SIDE)
-    pixels = _Changes(_changes(frame[::stride, ::stride] for frame in frames), used[::stride, ::stride], stride)
-    if len(frames) < MIN_FRAMES or (pixels.is_widespread and pixels.contrast > PLAIN):
+    pixels = _Changes(less_mean_image(frame[::stride, ::stride] for frame in frames), used[::stride, ::stride], stride)
+    if pixels.is_widespread and pixels.contrast > PLAIN:
         return None
     scales = list(_scales(frames, used, pixels))
     clearest = max(scales, key=lambda one: one.contrast)

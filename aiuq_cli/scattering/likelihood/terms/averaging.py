@@ -20,7 +20,7 @@ from aiuq_cli.scattering.recording.noise import LASTING_SCORE
 from aiuq_cli.scattering.recording.time_filter import TimeFilter
 
 MIN_GAIN = 5.0  # in log-likelihood: the rings must show it too, since sharp particles can reach the noise's modes
-MEMORY_ERROR = 0.02
+MEMORY_ERROR = 0.02  # of its prior, about what the noise shows
 TAIL = 1e-4  # of a recursive kernel, which is left out
 
 
@@ -76,8 +76,9 @@ class FrameAveraging(Term):
 def propose(best: Maximum) -> Proposal:
     """Noise that lasts comes from a filter, which smooths the signal too, or from a codec, which does not."""
     noise = best.problem.survey.noise
-    terms: list[Term] = [*coloured_noise(best)] if noise.lasts and not best.problem.rings.uneven else []
-    if not best.problem.rings.uneven and (found := noise.filter):
+    testable = noise.lasts and not best.problem.rings.uneven
+    terms: list[Term] = [*coloured_noise(best)] if testable else []
+    if testable and (found := noise.filter):
         terms.insert(0, FrameAveraging(found.frames, found.memory, 0.05 * noise.variogram[0], best.sandwich.discount))
     return Proposal("Does the noise last from frame to frame?", noise.score, LASTING_SCORE, terms, gain=MIN_GAIN)
 
