@@ -53,7 +53,7 @@ VERSIONS = {
     "transform": 11,
     "rings": 18,
     "fit": 18,
-    "intervals": 13,
+    "intervals": 14,
     "components": 1,
 }
 ELONGATED = 0.15  # longer images crowd the signal to one side of a sector, so their sectors are halved

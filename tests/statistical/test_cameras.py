@@ -171,6 +171,19 @@ def test_dirt_behind_one_bead_widens_its_interval():
     assert dirty.upper / dirty.lower > 1.2 * clean.upper / clean.lower
 
 
+def test_a_still_bead_right_behind_the_moving_one_is_not_taken_for_a_part_of_it():
+    video = aiuq.simulate("ou", {"plateau": 3, "tau": 4}, size=64, frames=300, particles=1, spot_size=4, seed=2).video
+    assert holds(aiuq.fit(video + video.mean(axis=0), "ou", exposure=0).parameters["plateau"], 3)
+
+
+@pytest.mark.parametrize(("plateau", "scene"), [(3, {}), (0.2, {"shot_noise": True})])
+def test_a_weak_filter_is_undone_for_one_bead_whose_trap_hides_it(plateau, scene):
+    scene = scene | {"size": 64, "frames": 400, "particles": 1, "spot_size": 3, "frame_memory": 0.3}
+    result = aiuq.fit(aiuq.simulate("ou", {"plateau": plateau, "tau": 4}, seed=1, **scene).video, "ou")
+    assert "which was undone" in changes(result)
+    assert result.msd.lower[0] < plateau * (1 - np.exp(-1 / 4)) < result.msd.upper[0]
+
+
 def test_a_faint_crowd_is_not_cut_away_around_one_bright_bead():
     bead = aiuq.simulate("ou", {"plateau": 1, "tau": 2}, size=128, frames=128, particles=1, spot_size=2).video[::4]
     crowd = aiuq.simulate("bm", {"sigma2": 9}, size=128, frames=32, particles=300, brightness=4, noise=0).video

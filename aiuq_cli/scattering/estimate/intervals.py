@@ -106,15 +106,7 @@ class SandwichUncertainty(Frozen):
         rings, step = best.likelihood.rings.geometry, best.msd(np.ones(1), self.fit.estimate)[0]
         by_window = 2 * rings.spread * stage.followed_speed**2 / (rings.q2[best.middle_ring] * step)
         terms = (term.doubt(best.reading(term)) for term in best.setup.terms)
-        by_filter = survey.undone.doubt if survey.undone else 0.0
-        return [
-            survey.frames.suspected,
-            survey.lone.doubt,
-            by_filter,
-            stage.chance / step,
-            WINDOW_ERROR * by_window,
-            *terms,
-        ]
+        return [*survey.doubts, stage.chance / step, WINDOW_ERROR * by_window, *terms]
 
     @cached_property
     def widening(self) -> Array:

@@ -17,6 +17,7 @@ STARTING = 0.7  # of the noise that a filter has in its first frame; a codec's f
 NOISIER = 1.5  # than the usual frame, which chance does not reach
 FORGOTTEN = 0.05  # a correlation in time
 UNFILTERED = 0.1  # of the noise; rounding to whole counts adds less if the stored noise is a count or more
+STEADY = 3.0  # times the scatter of independent modes; a filter gives 1 to 2, and H.264 as a rule 5 or more
 LAGS = 16
 FRAMES = 400  # are enough to give each lag to half a per cent
 
@@ -36,6 +37,11 @@ class NoiseInTime(Frozen):
     @property
     def lasts(self) -> bool:
         return self.score > LASTING_SCORE
+
+    @property
+    def is_steady(self) -> bool:
+        """A filter renews as much noise in every frame, and a codec most of it in a few."""
+        return self.scatter < STEADY * self.error
 
     @cached_property
     def filter(self) -> TimeFilter | None:

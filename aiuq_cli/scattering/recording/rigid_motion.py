@@ -11,11 +11,12 @@ import numpy as np
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.grid import Grid
-from aiuq_cli.scattering.modes.power import power_of, reciprocal, summed_power, turns
+from aiuq_cli.scattering.modes.power import power_of, reciprocal, summed_power, turns, weighted_power
 from aiuq_cli.support.frozen import Frozen
 
 ROUNDS = 12
 FAINT = 0.02  # of the strongest ring's power; fainter rings show the cut edge of the frame, and noise
+CHANCE = 3.0  # standard errors
 SETTLED = 1e-5  # of the path's variance: a change that needs no further round
 
 
@@ -86,8 +87,21 @@ class RigidMotion(Frozen):
         """The variance of each position along each axis. It comes from steps, in which a slow distortion cancels."""
         return float(np.diff(self._in_changes(self._harmonics(2) * np.sqrt(self.grid.q2)), axis=0).var() / 2)
 
+    def _understated(self) -> float:
+        """The log of the factor by which the path is surely longer than the mean image makes it.
+
+        A still bead right behind the moving one looks like a part of it. But changes of second order in the shift also
+        give its size. A codec or the frame's edge takes from those, so they count only if they give more.
+        """
+        weights = self.grid.per_mode(reciprocal(self.grid.ring_mean(summed_power(self._left))))
+        trials = replace(self, path=0.9 * self.path), self, replace(self, path=1.1 * self.path)
+        less, same, more = (weighted_power(one._left, weights).astype(float) for one in trials)
+        pulls, curvature = (less - more) / 0.2, (less + more - 2 * same).sum() / 0.1**2
+        sure = pulls.sum() - CHANCE * pulls.std() * np.sqrt(len(pulls))
+        return float(np.log1p(sure / curvature)) if min(sure, curvature) > 0 else 0.0
+
     @property
     def size_error(self) -> float:
         """The relative error of the path's size."""
         sizes = [self._in_mean(np.sqrt(2) * self._harmonics(order)) for order in (1, 2)]
-        return float(np.sqrt(np.mean(np.square(sizes))))
+        return float(np.sqrt(np.mean(np.square(sizes)) + self._understated() ** 2))

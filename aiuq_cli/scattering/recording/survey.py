@@ -43,6 +43,7 @@ MIN_DRIFT_SCORE = 2.7  # drift is removed when it is this many standard errors: 
 MIN_RING_SCORE = 3.0  # standard errors by which a ring that counts as moving must outlast a frame
 MIN_MOTION_SCORE = 5.0  # the same for all rings together, which noise does not reach
 SMOOTHED = 0.3  # of the correlation that a filter gives Brownian steps; subdiffusion and noise lower it
+CODEC_SMOOTHING = 0.2  # of log MSD; a codec takes up to twice that from the first lags of one bead
 MAX_RIM = 0.8  # of the moving variance, under the foot of the window
 
 
@@ -73,11 +74,20 @@ class Survey(Frozen):
 
     @property
     def seems_filtered(self) -> bool:
-        """Whether the noise suggests a recursive filter, and the sample's steps are as smooth as it makes them."""
+        """Whether the noise suggests a recursive filter, and the sample's steps are as smooth as it makes them.
+
+        A trap and its noise hide that, so for one bead the noise alone must tell a filter from a codec.
+        """
         if not (found := self.noise.filter) or found.frames:
             return False
         one, two = self.signal.moving @ (self.signal.structure[:, :2] * reciprocal(self.signal.structure[:, :1]))
-        return bool(two / one / 2 - 1 > SMOOTHED * found.memory)
+        return self.noise.is_steady if self.lone else bool(two / one / 2 - 1 > SMOOTHED * found.memory)
+
+    @property
+    def doubts(self) -> tuple[float, ...]:
+        """Errors of log MSD that the recording leaves."""
+        by_codec = CODEC_SMOOTHING * bool(self.lone and self.noise.filter)
+        return self.frames.suspected, self.lone.doubt, self.undone.doubt if self.undone else by_codec
 
     def with_places(self, spectrum: Spectrum) -> Survey:
         """With a look at whether the flow or the motion differs over the frame."""
