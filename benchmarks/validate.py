@@ -136,6 +136,8 @@ BEADS = {
     "stiff trap, shot noise": trap(0.1, spot_size=3, shot_noise=True, uneven_light=2),
     "weak trap": trap(40.0, spot_size=3),
     "among 5 stuck ones": trap(3.0, spot_size=5, stuck=5),
+    "stiff trap, recursive average": trap(0.2, spot_size=3, shot_noise=True, frame_memory=0.45),
+    "stiff trap, H.264": trap(0.2, spot_size=3, shot_noise=True, edit="compressed"),
 }
 NO_BACKGROUND = {"stuck": 0, "uneven_light": 0}
 AXES = {"sigma2_major": 2.0, "sigma2_minor": 0.5, "angle": 30.0}

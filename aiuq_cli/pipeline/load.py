@@ -90,14 +90,16 @@ def preview(video: Video, rows: range, threads: int) -> dict[int, Array]:
     return dict(zip(chosen, (frame for group in decoded for frame in group), strict=True))
 
 
+def following(video: Video, rows: range, row: int) -> Array:
+    """The next frame, or for the last the one before."""
+    return next(video.read([row + 1 if row + 1 in rows else row - 1]))
+
+
 def load(video: Video, rows: range, seen: dict[int, Array]) -> Loaded:
     """Decide what to leave out, from the preview `seen`."""
-
-    def following(number: int) -> Array:
-        row = list(seen)[number]
-        return next(video.read([row + 1 if row + 1 in rows else row - 1]))
-
-    footage = Footage(list(seen.values()), following, lambda: video.read(rows))
+    footage = Footage(
+        list(seen.values()), lambda number: following(video, rows, list(seen)[number]), lambda: video.read(rows)
+    )
     cleaning = plan_cleaning(footage, video.mask(), video.settings.artefacts == "remove")
     return Loaded(rows.start, rows.stop, _thumbnail(video, rows.start, cleaning), cleaning)
 

@@ -33,7 +33,7 @@ from aiuq_cli.scattering.likelihood.segments import SEGMENT
 from aiuq_cli.scattering.modes.spectrum import Block, Framing, Spectrum, transform_video
 from aiuq_cli.scattering.recording.signal import QRange
 from aiuq_cli.scattering.recording.survey import Survey
-from aiuq_cli.scattering.space.surround import find_surround
+from aiuq_cli.scattering.space.surround import Surround, find_surround
 from aiuq_cli.settings.schema import AnalysisSettings
 from aiuq_cli.settings.video import Selection
 from aiuq_cli.support.decisions import Decision
@@ -50,7 +50,7 @@ VERSIONS = {
     "load": 3,
     "repairs": 1,
     "places": 1,
-    "transform": 11,
+    "transform": 12,
     "rings": 18,
     "fit": 18,
     "intervals": 14,
@@ -229,12 +229,20 @@ class Pipeline:
             windowed, self.video.calibration.aspect, reach, value_budget(self.video, self.settings, self.threads)
         )
 
+    def _surround(self, preview: dict[int, Array]) -> Surround | None:
+        loaded, rows = self.load.value, [self.video.frames.index(number) for number in preview]
+        return find_surround(
+            list(preview.values()),
+            loaded.cleaning.used,
+            lambda number: loaded.cleaning(load.following(self.video, loaded.rows, rows[number])),
+        )
+
     def transform(self, framing: Framing) -> Stage[Spectrum]:
         def compute() -> Spectrum:
             loaded, blocks = self.load.value, self._clean_blocks("transform")
             numbers, preview = self.video.frames[loaded.start : loaded.stop], self.clean_preview()
             used = loaded.cleaning.used
-            if framing.windowed and (surround := find_surround(list(preview.values()), used)):
+            if framing.windowed and (surround := self._surround(preview)):
                 blocks, used = surround.of_blocks(blocks), surround.of_mask(used)
                 preview = {number: surround(frame) for number, frame in preview.items()}
             spectrum = transform_video(blocks, numbers, preview, framing, used, self.threads)

@@ -122,17 +122,21 @@ def test_a_narrow_strip_raises_no_alarm():
         assert "q_dependence" not in aiuq.fit(recorded(size=257, height=33, seed=seed)).warnings
 
 
-def test_compression_is_seen_in_frames_that_were_saved_again():
+def compressed(video):
     content = io.BytesIO()
     with av.open(content, "w", "mp4") as movie:
         stream = movie.add_stream("libx264", rate=25, options={"threads": "1"})
-        stream.cctx.height = stream.cctx.width = 96
-        for frame in (recorded(0.3) // 4).clip(0, 255).astype("u1"):
+        stream.cctx.height, stream.cctx.width = video.shape[1:]
+        for frame in (video // 4).clip(0, 255).astype("u1"):
             movie.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
         movie.mux(stream.encode())
     content.seek(0)
     with av.open(content, "r") as movie:
-        result = aiuq.fit(np.array([frame.to_ndarray(format="gray") for frame in movie.decode(video=0)]), "fbm")
+        return np.array([frame.to_ndarray(format="gray") for frame in movie.decode(video=0)])
+
+
+def test_compression_is_seen_in_frames_that_were_saved_again():
+    result = aiuq.fit(compressed(recorded(0.3)), "fbm")
     assert "compressed" in changes(result)
     assert holds(result.parameters["alpha"], 1)
 
@@ -184,11 +188,22 @@ def test_a_weak_filter_is_undone_for_one_bead_whose_trap_hides_it(plateau, scene
     assert result.msd.lower[0] < plateau * (1 - np.exp(-1 / 4)) < result.msd.upper[0]
 
 
+@pytest.mark.parametrize("noise", [{"shot_noise": True}, {"noise": 20}], ids=str)
+def test_a_codecs_noise_does_not_drown_one_bead_in_a_stiff_trap(noise):
+    scene = {"size": 128, "frames": 300, "particles": 1, "spot_size": 3, "seed": 1} | noise
+    video = compressed(aiuq.simulate("ou", {"plateau": 0.3, "tau": 4}, **scene).video)
+    assert holds(aiuq.fit(video, "ou").parameters["plateau"], 0.3)
+
+
+def surround_of(video):
+    return find_surround(list(video), None, lambda number: video[number + 1])
+
+
 def test_a_faint_crowd_is_not_cut_away_around_one_bright_bead():
     bead = aiuq.simulate("ou", {"plateau": 1, "tau": 2}, size=128, frames=128, particles=1, spot_size=2).video[::4]
     crowd = aiuq.simulate("bm", {"sigma2": 9}, size=128, frames=32, particles=300, brightness=4, noise=0).video
-    assert bead[0][find_surround(list(bead), None).part].size < 30**2
-    surround = find_surround(list(bead + crowd), None)
+    assert bead[0][surround_of(bead).part].size < 30**2
+    surround = surround_of(bead + crowd)
     assert surround is None or bead[0][surround.part].size == 128**2
 
 
@@ -196,7 +211,7 @@ def test_a_faint_crowd_is_not_cut_away_around_one_bright_bead():
 def test_the_one_place_where_a_crowd_stands_out_by_chance_is_no_bead(scene):
     for seed in range(12):
         video = recorded(8, frames=32, particles=8, seed=seed, **scene)
-        assert find_surround(list(video), None) is None
+        assert surround_of(video) is None
 
 
 def test_blotchy_noise_around_one_bead_is_not_taken_for_particles_under_the_windows_slopes():

@@ -5,8 +5,10 @@ If it is wide, the noise of all the empty pixels drowns a small motion. So the p
 still surround, which continues its background.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from aiuq_cli.numerics.binning import binned, middle_of
 from aiuq_cli.scattering.modes.appearance import less_mean_image, summed_squares
 from aiuq_cli.scattering.modes.grid import TAPER
 from aiuq_cli.scattering.modes.spectrum import Block
+from aiuq_cli.scattering.space.background import Jumps, is_noise
 from aiuq_cli.scattering.space.glimpse import grown, middle_value
 from aiuq_cli.support.frozen import Frozen
 
@@ -30,6 +33,9 @@ RIGID = 0.4  # of the changes must be one shift; N particles give 1 / N, and one
 NEAR = 2  # squares
 WHITE = 1.3  # the most that binning raises the variance of a mean, if particles add under 3 % to a pixel's noise
 DOMINANT = 0.5  # of the variance must be the bead's if the rest is not white, since that may be a crowd
+PEAK = 0.5  # of the largest variance, which the blotches of a codec's noise seldom reach
+STEEP = 0.3  # of the largest slope among those; such blotches lie on next to none
+PAIRS = range(2, 8)  # of these frames, those that are compared with the next in the video
 STAYS = 0.5  # the least share of its variance by which a bead in a trap changes from one of these frames to the next
 EXTENT = 3.0  # radii from a bead's centre, within which its image changes
 SIDE = 18  # radii: the first ring then lies below the q at which a shift changes a Gaussian spot most
@@ -61,6 +67,7 @@ class _Changes(Frozen):
     values: Array
     used: Array  # bool
     size: int
+    within: Array | bool = True  # where something may stand out
 
     @cached_property
     def variance(self) -> Array:
@@ -72,15 +79,18 @@ class _Changes(Frozen):
 
     @cached_property
     def _moving(self) -> Array:
-        return self.used & (self.variance > STANDS_OUT * self.noise)
+        return self.used & self.within & (self.variance > STANDS_OUT * self.noise)
 
     @cached_property
     def spot(self) -> tuple[Array, float]:
-        """The centre (y, x) and the root mean square radius of what stands out. A faint spot shows only its peak."""
+        """The centre (y, x) and the root mean square radius of what stands out.
+
+        A faint spot shows only its peak, and one square alone has a mean square radius of a sixth of its area.
+        """
         places, weights = self.size * (np.argwhere(self._moving) + 0.5), self.variance[self._moving].astype(float)
         centre = np.average(places, 0, weights)
         square = np.average((places - centre) ** 2, 0, weights).sum()
-        return centre, float(np.sqrt(square + self.size**2 * STANDS_OUT / self.contrast))
+        return centre, float(np.sqrt(square + self.size**2 * max(STANDS_OUT / self.contrast, 1 / 6)))
 
     @property
     def contrast(self) -> float:
@@ -99,7 +109,26 @@ class _Changes(Frozen):
     def is_widespread(self) -> bool:
         return not self.is_still and self.spot[1] > COMPACT * self.size * min(self.variance.shape)
 
-    def is_shift_of(self, image: Array) -> bool:
+    @property
+    def is_in_view(self) -> bool:
+        """Particles that come and go at an edge change it much as a shift would."""
+        centre, radius = self.spot
+        return bool(np.minimum(centre, self.size * np.array(self.used.shape) - centre).min() > 2 * radius)
+
+    def around_peak(self, image: Array) -> _Changes:
+        """With all else ignored but the strongest changes that lie on this image's slopes."""
+        strong = self._moving & (self.variance >= PEAK * self.contrast * self.noise)
+        slopes = np.hypot(*np.gradient(binned(image, self.size))) * strong
+        centre, radius = replace(self, within=strong & (slopes >= STEEP * slopes.max())).spot
+        offsets = (
+            self.size * (np.arange(side) + 0.5) - middle for side, middle in zip(self.used.shape, centre, strict=True)
+        )
+        return replace(self, within=np.hypot(*np.ix_(*offsets)) < EXTENT * radius)
+
+    def is_bead_in(self, image: Array) -> bool:
+        return not (self.is_still or self.is_widespread) and self._is_shift_of(image)
+
+    def _is_shift_of(self, image: Array) -> bool:
         """Whether this image's slopes explain the steps in and around what stands out, beyond the noise."""
         near = grown(self._moving, NEAR) & self.used
         slopes = np.transpose([binned(slope, self.size)[near] for slope in np.gradient(image)])
@@ -160,26 +189,28 @@ def _surround(mean_image: Array, centre: Array, radius: float, part: tuple[slice
     return Surround(part, margins, (image + level - mean.mean()).astype(np.float32))
 
 
-def find_surround(frames: Sequence[Array], used: Array | None) -> Surround | None:
-    """From a few frames across the video. None unless all that moves is one small rigid thing.
+def find_surround(frames: Sequence[Array], used: Array | None, following: Callable[[int], Array]) -> Surround | None:
+    """From a few frames across the video, and the frames `following` some. None unless one small rigid thing moves.
 
     Where a crowd is faint, or bands outweigh it, one place may stand out by chance. Its changes are no shift.
-    The rest of the frame is left out only if it holds white noise, and the bead is not on its way there.
+    The rest of the frame is left out only if it holds noise alone, and the bead is not on its way there.
     """
     if len(frames) < MIN_FRAMES:
         return None
     used = np.ones(frames[0].shape, bool) if used is None else used
     stride = max(1, min(used.shape) // SAMPLED_SIDE)
     pixels = _Changes(less_mean_image(frame[::stride, ::stride] for frame in frames), used[::stride, ::stride], stride)
-    if pixels.is_widespread and pixels.contrast > PLAIN:
+    if pixels.is_widespread and pixels.contrast > PLAIN and not Jumps.of(pairwise(frames[:8]), used, stride).are_held:
         return None
     scales = list(_scales(frames, used, pixels))
-    clearest = max(scales, key=lambda one: one.contrast)
-    if clearest.is_still or clearest.is_widespread:
+    bead, mean = max(scales, key=lambda one: one.contrast), np.mean(frames, axis=0, dtype=float)
+    if not (quiet := _is_white(scales[:2][-1], pixels)):
+        peaks = (one.around_peak(mean) for one in sorted(scales, key=lambda one: -one.contrast) if not one.is_still)
+        if peak := next((one for one in peaks if one.is_bead_in(mean) and one.stays and one.is_in_view), None):
+            quiet = is_noise([(frames[number], following(number)) for number in PAIRS], frames, used)
+            bead = peak if quiet else bead
+    if not (bead.is_bead_in(mean) and (quiet or bead.share > DOMINANT)):
         return None
-    white, mean = _is_white(scales[:2][-1], pixels), np.mean(frames, axis=0, dtype=float)
-    if not ((white or clearest.share > DOMINANT) and clearest.is_shift_of(mean)):
-        return None
-    (centre, radius), alone = clearest.spot, white and clearest.stays
+    (centre, radius), alone = bead.spot, quiet and bead.stays
     ends = (centre[:, None] + np.array([-1, 1]) * (EXTENT * radius if alone else np.inf)).clip(0, max(frames[0].shape))
     return _surround(mean, centre, radius, tuple(slice(*pair) for pair in ends.round().astype(int).tolist()))
