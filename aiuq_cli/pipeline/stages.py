@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import replace
 from functools import cached_property, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -165,6 +166,8 @@ class Pipeline:
             self._writes.popitem()[1].result()
 
     def _load(self) -> load.Loaded:
+        if self._writer and self.cache.folder:  # importing h5py later would hold up the survey
+            self._writer.submit(import_module, "aiuq_cli.pipeline.packing")
         rows = load.filled_rows(self.video)
         require_one_channel(self.video, rows)
         self._preview = load.preview(self.video, rows, self.threads)
