@@ -65,6 +65,7 @@ SHUTTERS = {
 GEL = "fbm", {"sigma2": 0.3, "alpha": 0.35}
 STUCK = "nonergodic", {"sigma2": 1.5, "arrested_share": 0.3}
 BUSY = LAB | {"particles": 100}
+SMEARED = {"vibration": 2, "vibration_period": 1.3, "exposure": "0.5s"}
 STAGES = {
     "gel, still": (GEL, BUSY, {}),
     "gel, drift of 1 px in all": (GEL, BUSY | {"drift_x": 0.005}, {}),
@@ -75,9 +76,12 @@ STAGES = {
     "gel, jitter": (GEL, BUSY | {"jitter": 0.3}, {}),
     "gel, vibration of 1 px": (GEL, BUSY | {"vibration": 1}, {}),
     "gel, vibration of 3 px": (GEL, BUSY | {"vibration": 3}, {}),
+    "gel, vibration every 2.6 frames": (GEL, BUSY | {"vibration": 0.75, "vibration_period": 2.6}, {}),
+    "gel, vibration within the exposure": (GEL, BUSY | SMEARED, {}),
     "gel, random walk": (GEL, BUSY | {"wander": 0.2}, {}),
     "fluid, settling": (FBM, BUSY | {"drift_x": 0.7, "settling": 60}, {}),
     "fluid, vibration": (FBM, BUSY | {"vibration": 0.8}, {}),
+    "fluid, vibration within the exposure": (FBM, BUSY | SMEARED, {}),
     "fluid, jitter": (FBM, BUSY | {"jitter": 0.4}, {}),
     "fluid, jitter of 2 px": (FBM, BUSY | {"jitter": 2}, {}),
     "fluid, jitter of 1 px, 80 stuck": (FBM, BUSY | {"jitter": 1, "stuck": 80}, {}),

@@ -52,7 +52,7 @@ VERSIONS = {
     "repairs": 1,
     "places": 1,
     "transform": 12,
-    "rings": 18,
+    "rings": 19,
     "fit": 18,
     "intervals": 14,
     "components": 1,

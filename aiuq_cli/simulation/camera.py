@@ -9,7 +9,7 @@ import numpy as np
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.settings.scene import Scene
-from aiuq_cli.simulation.motion import Paths, make_paths
+from aiuq_cli.simulation.motion import Paths, instants_of, make_paths
 from aiuq_cli.simulation.processing import stored
 from aiuq_cli.simulation.schedule import scheduled
 from aiuq_cli.simulation.truth import Truth, truth_of
@@ -89,12 +89,16 @@ class Simulation(Frozen):
         peak = scene.brightness * (1 - scene.bleaching) ** (index / (scene.frames - 1)) / len(where)
         peaks = np.full(where.shape, peak) if self.paths.focus is None else peak * self.paths.focus[index]
         light = self.background.copy()
-        shift = complex(scene.vibration * np.sin(2 * np.pi * index / scene.vibration_period))
-        if scene.jitter:
-            shift += complex(*rng.normal(0, scene.jitter, 2))
+        shift = scene.vibration * np.sin(
+            2 * np.pi * (index + instants_of(self.truth.exposure)) / scene.vibration_period
+        )
+        shift = shift[:, None] + (complex(*rng.normal(0, scene.jitter, 2)) if scene.jitter else 0j)
         if scene.vibration or scene.jitter:
-            draw_spots(light, self.stuck[0] + shift, *self.stuck[1:])
-        self._draw(light, index, where.ravel() + shift, np.tile(self.sizes, len(where)), peaks.ravel())
+            places, sizes, heights = self.stuck
+            draw_spots(
+                light, (places + shift).ravel(), np.tile(sizes, len(shift)), np.tile(heights / len(shift), len(shift))
+            )
+        self._draw(light, index, (where + shift).ravel(), np.tile(self.sizes, len(where)), peaks.ravel())
         if scene.bands:
             phase = np.arange(len(light))[:, None] / BAND_HEIGHT - index / BAND_PERIOD
             light *= 1 + scene.bands * np.sin(2 * np.pi * phase)

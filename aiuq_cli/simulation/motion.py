@@ -77,7 +77,7 @@ def uneven_paths(msd: Callable[[Array], Array], times: Array, count: int, rng: n
     return np.pad(steps.cumsum(axis=0), ((1, 0), (0, 0)))
 
 
-def _instants(exposure: float) -> Array:
+def instants_of(exposure: float) -> Array:
     """Evenly spread over the exposure, so that they blur Brownian motion exactly as much as all of it does."""
     return np.arange(SHUTTER_SAMPLES if exposure else 1) * exposure / (SHUTTER_SAMPLES - 1 / SHUTTER_SAMPLES)
 
@@ -87,7 +87,7 @@ def make_paths(scene: Scene, truth: Truth, shape: tuple[int, int], rng: np.rando
     margin = MARGIN if scene.open_edges else -0.125
     count = scene.particles * (1 + 2 * MARGIN * scene.open_edges) ** 2
     count = round(count * (DEPTH / (2 * math.sqrt(math.pi)) if "axial_time" in values else 1))
-    instants = _instants(truth.exposure)
+    instants = instants_of(truth.exposure)
     times, layout = np.add.outer(frame_starts(scene), instants).reshape(-1, 1), (scene.frames, len(instants), count)
     if count * len(times) > MAX_POSITIONS:
         raise UsageError(f"The scene needs {count * len(times):,} positions. The limit is {MAX_POSITIONS:,}.")

@@ -53,6 +53,27 @@ def test_a_gel_keeps_its_msd_under_drift(speed):
     assert result.parameters["alpha"].estimate == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_vibration_near_the_frame_rates_limit_is_followed_and_is_no_drift(seed):
+    result = fitted("fbm", GEL, vibration=0.6, vibration_period=2.8, seed=seed)
+    assert holds(result.parameters["sigma2"], 0.2)
+    assert result.parameters["alpha"].estimate == pytest.approx(0.3, abs=0.03)
+    assert "drift" not in result.warnings
+
+
+def test_shaking_is_followed_in_a_sample_so_dim_that_it_hardly_stands_out():
+    scene = {"jitter": 1, "brightness": 15, "stuck": 20, "uneven_light": 2, "seed": 9005}
+    assert holds(fitted("fbm", {"sigma2": 1.5, "alpha": 0.9}, **scene).parameters["sigma2"], 1.5)
+
+
+@pytest.mark.parametrize("truth", [GEL, {"sigma2": 1.5, "alpha": 0.9}], ids=["gel", "fluid"])
+def test_the_smear_of_a_shaking_within_the_exposure_is_evened_out(truth):
+    video = aiuq.simulate("fbm", truth, **SCENE, vibration=2, vibration_period=1.3, exposure="0.5s").video
+    result = aiuq.fit(video, "fbm", frame_interval="1s", exposure="0.5s", level=0.99)
+    assert holds(result.parameters["sigma2"], truth["sigma2"])
+    assert result.parameters["alpha"].estimate == pytest.approx(truth["alpha"], abs=0.04)
+
+
 def test_the_images_own_contrast_bounds_a_gels_msd_from_below():
     assert 0.1 < fitted("fbm", GEL | {"alpha": 0.1}, stuck=0).parameters["sigma2"].lower < 0.2
 

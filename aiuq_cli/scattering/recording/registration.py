@@ -85,6 +85,14 @@ def usual_shift(phases: Phases, velocity: Array) -> tuple[float, float]:
     return explained - CHANCE / max(phases.appearance.spots, 1), phase
 
 
+def is_small(steps: Array, phases: Phases) -> bool:
+    """Whether first order can have measured these steps.
+
+    It divides by the modes' covariance between frames. A quick vibration can cancel that, and the steps are then wild.
+    """
+    return bool(np.average(np.square(steps @ phases.q).mean(axis=0), weights=phases.weights + 1e-30) < np.pi**2)
+
+
 def long_steps(views: Iterable[Phases], velocity: Array, noticed: bool) -> Array | None:
     """The shift in each usable step, found from low q upwards, if the usual step has one.
 

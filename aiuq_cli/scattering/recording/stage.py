@@ -12,6 +12,7 @@ from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import mean_over, turns
+from aiuq_cli.scattering.recording.smear import Smear
 from aiuq_cli.scattering.recording.static_image import StaticImage, static_image
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
@@ -49,6 +50,7 @@ class StagePath(Frozen):
     chance: float = 0.0  # the mean square of the step that independent particles share by chance
     stiff: bool = False  # the sample hardly rearranges, so all of its measured motion is followed
     parts: int = 1  # no lag may be longer than such a part of the video
+    smear: Smear | None = None
     decisions: tuple[Decision, ...] = ()
 
     @property
@@ -112,6 +114,8 @@ class StagePath(Frozen):
         """
         (path, leaks, quick_leaks), q = self._paths, q.astype(np.float32)
         turn = turns(path @ q)
+        if self.smear:
+            turn *= self.smear.undoing(q)
         seen = modes * turn
         if steps is None:
             return seen, None

@@ -11,7 +11,8 @@ from aiuq_cli.numerics.threads import threaded_map
 from aiuq_cli.scattering.modes.power import reciprocal
 from aiuq_cli.scattering.recording.drift import Phases
 from aiuq_cli.scattering.recording.frames import stretches
-from aiuq_cli.scattering.recording.registration import long_steps, steps_of_mean_image
+from aiuq_cli.scattering.recording.registration import is_small, long_steps, steps_of_mean_image
+from aiuq_cli.scattering.recording.smear import smear_left
 from aiuq_cli.scattering.recording.stage import StagePath, anchored_steps
 from aiuq_cli.scattering.recording.static_image import StaticImage
 from aiuq_cli.support.decisions import Decision
@@ -23,12 +24,14 @@ CHANCE_FACTOR = 2.0  # by which the measured level of chance may be wrong
 MANY_SPOTS = 16  # among fewer, a shared random walk may be one particle's own
 CROWD_FACTOR = 1.3  # the most by which a flat spectrum raises the level of chance among more spots
 MARGIN = 18.0  # over that level, for one line of the spectrum: chance passes it about once in 20,000 lines
+SUSPECTED = MARGIN / 2  # shaking raises the level of chance, so past this that is measured again from the sample
 SECOND_MARGIN = 4.0  # for the other octaves, once one stands out
 STIFF_SHARE = 0.5  # of the image's power; a sample is stiff if less of it changes
 STIFF_EXPONENT = 0.5  # of the MSD of a typical such sample
 PARTS = 4  # into which the video of a stiff sample is cut if it also drifts
 SURE_DRIFT = 6.0  # standard errors; shaking can pass for a weaker drift, and to follow that would hide it
 NEARBY = 8  # steps from which the mean place beside a break is found
+MIN_SMEAR = 2.0  # times the variance that chance gives it, of which a shaking with no smear shows up to 1.8
 ROUNDS = 4
 SETTLED = 0.01  # of the level of chance: a change of the steps that needs no further round
 
@@ -122,6 +125,22 @@ def _remeasured(steady: StagePath, steps: Array, whole: Phases, exponent: float 
     return _Round(_SharedSteps.of(steps + shared, chance, whole.appearance.spots, early), stiff, statics, seen)
 
 
+def _with_smear(path: StagePath, seen: Array, whole: Phases) -> tuple[StagePath, Array]:
+    """The path with the smear that it leaves in each frame, if that varies, and the modes as seen from it."""
+    smear, evidence = smear_left(seen, whole.grid, whole.steps, noise := whole.appearance.noise)
+
+    if not evidence > MIN_SMEAR:
+        return path, seen
+    for _ in range(ROUNDS):
+        seen = _seen_from(path := replace(path, smear=smear), whole, {})[0]
+        more, left = smear_left(seen, whole.grid, whole.steps, noise * smear.gain(whole.q) ** 2)
+        if left < 1:
+            break
+        smear = smear + more
+    question, outcome = "Does shaking smear some frames more than others?", "The smear of each frame was evened out."
+    return replace(path, decisions=(*path.decisions, Decision(question, evidence, MIN_SMEAR, outcome, True))), seen
+
+
 def exponent_if_stiff(structure: Array, power: Array, moving: Array) -> float | None:
     """Of the MSD, up to 1, from what D gains as the lag doubles. The noise cancels in those gains."""
     if moving @ (structure[:, -1] * reciprocal(2 * power)) >= STIFF_SHARE * moving.sum():
@@ -144,9 +163,11 @@ def with_vibration(
         return steady, None
     shared, chance = changes.shared_steps(velocity)
     evidence, needed = _SharedSteps.of(shared, chance, changes.appearance.spots).margin, MARGIN
-    long = long_steps((changes, whole), velocity * steady.is_followed, found := evidence > needed)
-    if found or exponent is not None or long is not None:
-        starts = [shared * found + velocity * (found or steady.is_followed) if long is None else long]
+    found, sane = evidence > needed, is_small(shared, changes)
+    long = long_steps((changes, whole), velocity * steady.is_followed, found and sane)
+    if (suspected := evidence > SUSPECTED) or exponent is not None or long is not None:
+        first_order = shared * (suspected and sane) + velocity * (suspected or steady.is_followed)
+        starts = [first_order if long is None else long]
         if not found and long is None and steady.is_followed and steady.drift_score < SURE_DRIFT:
             starts.append(0 * shared)
         tries = (_remeasured(steady, start, whole, exponent) for start in starts)
@@ -168,6 +189,8 @@ def with_vibration(
     path = _along(steady, trust * (steps + further) + (1 - trust) * measured.excess(spare_chance=True), whole)
     growth = STIFF_EXPONENT if stiff and parts == 1 else 1.0  # what particles that stay put share grows slowly
     creep = np.full(2, np.sqrt(measured.chance / 2 * len(path.steps) ** (growth - 2)))
+    refuted = stiff * (velocity - anchored_steps(path.steps).mean(axis=0))  # a quick vibration can pass for a drift
+    path = replace(path, velocity_error=np.hypot(path.velocity_error, refuted))
     decision = Decision(QUESTION, evidence, needed, "The unsteady path of the whole sample was followed.", True)
     path = replace(path, faster_velocity=creep, chance=measured.chance, stiff=stiff, parts=parts, decisions=(decision,))
-    return path, _seen_from(path, whole, statics)[0]
+    return _with_smear(path, _seen_from(path, whole, statics)[0], whole)
