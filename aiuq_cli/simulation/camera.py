@@ -89,15 +89,13 @@ class Simulation(Frozen):
         peak = scene.brightness * (1 - scene.bleaching) ** (index / (scene.frames - 1)) / len(where)
         peaks = np.full(where.shape, peak) if self.paths.focus is None else peak * self.paths.focus[index]
         light = self.background.copy()
-        shift = scene.vibration * np.sin(
-            2 * np.pi * (index + instants_of(self.truth.exposure)) / scene.vibration_period
-        )
-        shift = shift[:, None] + (complex(*rng.normal(0, scene.jitter, 2)) if scene.jitter else 0j)
+        times = index + instants_of(self.truth.exposure)[:, None]
+        shift = scene.vibration * np.sin(2 * np.pi * times / scene.vibration_period)
+        if scene.jitter:
+            shift = shift + complex(*rng.normal(0, scene.jitter, 2))
         if scene.vibration or scene.jitter:
-            places, sizes, heights = self.stuck
-            draw_spots(
-                light, (places + shift).ravel(), np.tile(sizes, len(shift)), np.tile(heights / len(shift), len(shift))
-            )
+            places, sizes, heights = (np.tile(one, (len(shift), 1)) for one in self.stuck)
+            draw_spots(light, (places + shift).ravel(), sizes.ravel(), heights.ravel() / len(shift))
         self._draw(light, index, (where + shift).ravel(), np.tile(self.sizes, len(where)), peaks.ravel())
         if scene.bands:
             phase = np.arange(len(light))[:, None] / BAND_HEIGHT - index / BAND_PERIOD

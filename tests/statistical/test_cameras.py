@@ -68,6 +68,21 @@ def test_frames_that_were_averaged_on_a_moving_stage_are_taken_apart(scene):
     assert result.msd.estimate[[0, 4]] == pytest.approx([2, 10], rel=0.08)
 
 
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda video: video * (np.arange(len(video)) != 50)[:, None, None], "blank_frames"),
+        (lambda video: np.delete(video, [50, 51, 52], axis=0), "dropped_frames"),
+    ],
+    ids=["blank", "lost"],
+)
+def test_a_filter_is_not_undone_across_a_break(spoil, code):
+    result = aiuq.fit(spoil(recorded(particles=60, running_mean=4, vibration=1)), "fbm", exposure=0)
+    assert "undone" in changes(result)
+    assert code in result.warnings
+    assert result.msd.estimate[[0, 4]] == pytest.approx([2, 10], rel=0.1)
+
+
 def test_the_tiles_of_a_map_are_freed_from_the_filter_too():
     result = aiuq.map(recorded(particles=60, running_mean=4, jitter=0.4), exposure=0, tile=64)
     assert np.nanmedian(result.map.layers["sigma2"].estimate) == pytest.approx(2, rel=0.12)

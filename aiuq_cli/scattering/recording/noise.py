@@ -46,7 +46,7 @@ class NoiseInTime(Frozen):
     @cached_property
     def filter(self) -> TimeFilter | None:
         """One that would make it last so. A codec may mimic it, which only a fit of the signal can tell."""
-        return find_filter(self.variogram, self.scatter, self.starting) if self.lasts else None
+        return find_filter(self.variogram, self.scatter) if self.lasts else None
 
     @property
     def is_running_mean(self) -> bool:

@@ -90,7 +90,8 @@ def is_small(steps: Array, phases: Phases) -> bool:
 
     It divides by the modes' covariance between frames. A quick vibration can cancel that, and the steps are then wild.
     """
-    return bool(np.average(np.square(steps @ phases.q).mean(axis=0), weights=phases.weights + 1e-30) < np.pi**2)
+    squares = np.vdot(steps.T @ steps / len(steps), (phases.q * phases.weights) @ phases.q.T)  # of the phases
+    return bool(squares < np.pi**2 * phases.weights.sum())
 
 
 def long_steps(views: Iterable[Phases], velocity: Array, noticed: bool) -> Array | None:

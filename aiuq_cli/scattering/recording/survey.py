@@ -84,6 +84,18 @@ class Survey(Frozen):
         return self.noise.is_steady if self.lone else bool(two / one / 2 - 1 > SMOOTHED * found.memory)
 
     @property
+    def filter(self) -> TimeFilter | None:
+        """To undo it across a blank, a repeat or a jump would spread that fault over the frames after it."""
+        return self.noise.filter and replace(self.noise.filter, unbroken=self.frames.usable)
+
+    def freed_from_filter_of(self, stored: Survey) -> Survey:
+        """This survey, which took the faults of the `stored` frames for breaks, with those faults named."""
+        jumps = np.union1d(self.frames.jumps, stored.frames.jumps)
+        return replace(
+            self, frames=replace(self.frames, repeated=stored.frames.repeated, jumps=jumps), undone=stored.filter
+        )
+
+    @property
     def doubts(self) -> tuple[float, ...]:
         """Errors of log MSD that the recording leaves."""
         by_codec = CODEC_SMOOTHING * bool(self.lone and self.noise.filter)

@@ -5,12 +5,15 @@ and no single shift follows them all.
 """
 
 from copy import replace
+from functools import cached_property
 
 import numpy as np
+from msgspec import field
 
 from aiuq_cli.numerics.arrays import Array
 from aiuq_cli.scattering.modes.power import power_of
 from aiuq_cli.scattering.modes.spectrum import Spectrum
+from aiuq_cli.scattering.recording.frames import stretches
 from aiuq_cli.support.decisions import Decision
 from aiuq_cli.support.frozen import Frozen
 
@@ -25,18 +28,19 @@ class TimeFilter(Frozen):
     frames: int  # of a running mean, or 0 for a recursive filter
     memory: float  # the share of the last stored frame that a recursive filter keeps
     rounding: float = 0.0  # the power of a mode that rounding the averages adds
-    first: int = 0  # the frame from which it was fully at work
     doubt: float = 0.0  # the error of log MSD at the first lag that an error of the memory leaves once it is undone
+    unbroken: Array = field(default_factory=lambda: np.zeros(0, bool))  # the steps over which it is undone
 
     @property
     def noise_share(self) -> float:
         """What it leaves of the power of white noise: the sum of its squared weights."""
         return 1 / self.frames if self.frames else (1 - self.memory) / (1 + self.memory)
 
-    @property
-    def start(self) -> int:
-        """The first steps, which cannot be recovered since they depend on frames from before the video."""
-        return self.first + (2 * self.frames or 1)
+    @cached_property
+    def recovered(self) -> Array:
+        """Which steps are. The first after each break are not, since they depend on frames from before it."""
+        lost = 2 * self.frames or 1
+        return np.convolve(self.unbroken, np.ones(lost + 1, int))[: len(self.unbroken)] > lost
 
     @property
     def reported(self) -> dict[str, float]:
@@ -62,19 +66,25 @@ class TimeFilter(Frozen):
         factor = cholesky_banded(np.outer(covariance, np.ones(len(steps))), lower=True)
         return solve_banded((self.frames - 1, 0), factor, steps)
 
-    def _before(self, series: Array, rounding: float) -> Array:
-        """Series shaped (frame, mode) as they came to the filter.
+    def _earlier_steps(self, steps: Array, rounding: float) -> Array:
+        """Of unbroken series shaped (step, mode), as they came to the filter.
 
         A running mean erases some frequencies. The noise of rounding fills them, raised to the level of the rest.
         """
-        earlier, first = series.copy(), self.first
-        steps = np.diff(series[first:], axis=0)
         if not self.frames:
-            earlier[first + 1 :] += self.memory / (1 - self.memory) * steps
-            return earlier
+            return steps + self.memory / (1 - self.memory) * np.diff(steps, axis=0, prepend=0 * steps[:1])
         level = self.frames * power_of(steps).mean() + 1e-30
         level = power_of(np.diff(self._innovations(steps, rounding / level), axis=0)).mean() / 2 + 1e-30
-        earlier[first + 1 :] = series[first] + self._innovations(steps, rounding / level).cumsum(axis=0)
+        return self._innovations(steps, rounding / level)
+
+    def _before(self, series: Array, rounding: float) -> Array:
+        earlier = series.copy()
+        for run in stretches(self.unbroken, differenced=False):
+            if self.recovered[run[-2]]:
+                own = earlier[run.start : run.stop]
+                own[1:] = own[0] + self._earlier_steps(np.diff(own, axis=0), rounding).cumsum(
+                    axis=0, dtype=np.result_type(own, float)
+                )
         return earlier
 
     def undone(self, spectrum: Spectrum) -> Spectrum:
@@ -88,7 +98,7 @@ class TimeFilter(Frozen):
         )
 
 
-def find_filter(variogram: Array, error: float, first: int) -> TimeFilter | None:
+def find_filter(variogram: Array, error: float) -> TimeFilter | None:
     """The one whose kernel h makes level − size × h(lag) rise most like the noise's mean square change.
 
     That has this relative `error`, which neighbouring lags share.
@@ -104,6 +114,6 @@ def find_filter(variogram: Array, error: float, first: int) -> TimeFilter | None
         return None
     rounding = float(max(level - size, LEAST_ROUNDING * level) / 2)
     if best >= len(MEMORIES):
-        return TimeFilter(best - len(MEMORIES) + 2, 0.0, rounding, first)
+        return TimeFilter(best - len(MEMORIES) + 2, 0.0, rounding)
     memory = float(MEMORIES[best])
-    return TimeFilter(0, memory, rounding, first, 2 * ERROR_GAIN * error / memory / (1 - memory))
+    return TimeFilter(0, memory, rounding, 2 * ERROR_GAIN * error / memory / (1 - memory))

@@ -157,16 +157,15 @@ def _is_white(coarse: _Changes, pixels: _Changes) -> bool:
     return coarse.noise < WHITE * coarse.size**2 * pixels.noise
 
 
+def _glance(frames: Sequence[Array], used: Array) -> _Changes:
+    middle = middle_of(used.shape, GLANCE_SIDE)
+    return _Changes(less_mean_image(binned(frame[middle], 4) for frame in frames), binned(used[middle], 4) == 4**2, 4)
+
+
 def _scales(frames: Sequence[Array], used: Array, pixels: _Changes) -> Iterator[_Changes]:
     """Binned by 2, 4, 8 and so on. A large frame whose middle holds more than noise is spared the finest."""
-    middle, size = middle_of(used.shape, GLANCE_SIDE), 2
-
-    def glance() -> _Changes:
-        return _Changes(
-            less_mean_image(binned(frame[middle], 4) for frame in frames), binned(used[middle], 4) == 4**2, 4
-        )
-
-    if (first := min(used.shape) // GLANCE_SIDE) > 1 and not _is_white(glance(), pixels):
+    size = 2
+    if (first := min(used.shape) // GLANCE_SIDE) > 1 and not _is_white(_glance(frames, used), pixels):
         frames, used, size = [binned(frame, first) for frame in frames], binned(used, first) == first**2, 2 * first
     used = binned(used, 2) == 2**2
     yield _Changes(values := less_mean_image(binned(frame, 2) for frame in frames) * _evening(frames, used), used, size)
@@ -203,8 +202,11 @@ def find_surround(frames: Sequence[Array], used: Array | None, following: Callab
     if pixels.is_widespread and pixels.contrast > PLAIN and not Jumps.of(pairwise(frames[:8]), used, stride).are_held:
         return None
     scales = list(_scales(frames, used, pixels))
-    bead, mean = max(scales, key=lambda one: one.contrast), np.mean(frames, axis=0, dtype=float)
-    if not (quiet := _is_white(scales[:2][-1], pixels)):
+    bead, quiet = max(scales, key=lambda one: one.contrast), _is_white(scales[:2][-1], pixels)
+    if bead.is_still or (quiet and bead.is_widespread):
+        return None
+    mean = sum(frames, np.zeros(used.shape)) / len(frames)
+    if not quiet:
         peaks = (one.around_peak(mean) for one in sorted(scales, key=lambda one: -one.contrast) if not one.is_still)
         if peak := next((one for one in peaks if one.is_bead_in(mean) and one.stays and one.is_in_view), None):
             quiet = is_noise([(frames[number], following(number)) for number in PAIRS], frames, used)
