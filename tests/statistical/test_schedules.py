@@ -91,10 +91,11 @@ def test_frames_that_are_only_suspected_of_being_lost_widen_the_interval():
     videos = (
         aiuq.simulate("bm", {"sigma2": 2}, size=96, particles=20, frames=330, seed=seed).video for seed in range(3)
     )
-    results = [aiuq.fit(video[np.random.default_rng(0).random(330) > 0.1], exposure=0) for video in videos]
-    unsure = [one for one in results if any("look as if" in notice.message for notice in one.notices)]
+    fits = [(kept := video[np.random.default_rng(0).random(330) > 0.1], aiuq.fit(kept, exposure=0)) for video in videos]
+    unsure = [(video, one) for video, one in fits if "look as if" in one.warnings.get("dropped_frames", "")]
     assert unsure
-    assert all(holds(one.parameters["sigma2"], 2) for one in unsure)
+    assert all(holds(one.parameters["sigma2"], 2) for _, one in unsure)
+    assert "widened" not in aiuq.ddm(unsure[0][0]).warnings["dropped_frames"]
 
 
 def test_frames_lost_with_no_stamps_are_found():
