@@ -24,7 +24,7 @@ CHANCE_FACTOR = 2.0  # by which the measured level of chance may be wrong
 MANY_SPOTS = 16  # among fewer, a shared random walk may be one particle's own
 CROWD_FACTOR = 1.3  # the most by which a flat spectrum raises the level of chance among more spots
 MARGIN = 18.0  # over that level, for one line of the spectrum: chance passes it about once in 20,000 lines
-SUSPECTED = MARGIN / 2  # shaking raises the level of chance, so past this that is measured again from the sample
+SUSPECTED = MARGIN / 3  # for an octave; shaking raises the level of chance, so past this that is measured again
 SECOND_MARGIN = 4.0  # for the other octaves, once one stands out
 STIFF_SHARE = 0.5  # of the image's power; a sample is stiff if less of it changes
 STIFF_EXPONENT = 0.5  # of the MSD of a typical such sample
@@ -66,10 +66,14 @@ class _SharedSteps(Frozen):
         return np.bincount(self.octave, self.lines) / self.counts
 
     @property
+    def octave_margin(self) -> float:
+        """By how much the strongest octave exceeds chance. The first, a drift, is left out."""
+        return float(((self.octaves - CHANCE_FACTOR) * np.sqrt(self.counts))[1:].max()) if self.chance > 0 else 0.0
+
+    @property
     def margin(self) -> float:
-        """By how much the strongest line or octave exceeds chance. The first of each, a drift, is left out."""
-        octaves = (self.octaves - CHANCE_FACTOR) * np.sqrt(self.counts)
-        return float(max(octaves[1:].max(), self.lines[1:].max() - CHANCE_FACTOR)) if self.chance > 0 else 0.0
+        """The same for the strongest octave or line."""
+        return float(max(self.octave_margin, self.lines[1:].max() - CHANCE_FACTOR)) if self.chance > 0 else 0.0
 
     def excess(self, spare_chance: bool = False) -> Array:
         """The steps in the octaves that exceed chance, which hold the particles' own share unless it is spared."""
@@ -162,10 +166,11 @@ def with_vibration(
     if len(changes.steps) < MIN_STEPS:
         return steady, None
     shared, chance = changes.shared_steps(velocity)
-    evidence, needed = _SharedSteps.of(shared, chance, changes.appearance.spots).margin, MARGIN
+    measured = _SharedSteps.of(shared, chance, changes.appearance.spots)
+    evidence, needed = measured.margin, MARGIN
     found, sane = evidence > needed, is_small(shared, changes)
     long = long_steps((changes, whole), velocity * steady.is_followed, found and sane)
-    if (suspected := evidence > SUSPECTED) or exponent is not None or long is not None:
+    if (suspected := found or measured.octave_margin > SUSPECTED) or exponent is not None or long is not None:
         first_order = shared * (suspected and sane) + velocity * (suspected or steady.is_followed)
         starts = [first_order if long is None else long]
         if not found and long is None and steady.is_followed and steady.drift_score < SURE_DRIFT:
